@@ -1,0 +1,66 @@
+//! What a device offers, as a plain value.
+
+use crate::target::Vendor;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+/// Sizes are bytes, and `None` means that the driver did not say.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DeviceInfo {
+    /// What `--device` takes: `cuda:0`, `hsa:1`, `emu:gfx90a`.
+    pub id: String,
+    pub backend: String,
+    pub vendor: Vendor,
+    /// The runtime's number for the device, after the `*_VISIBLE_DEVICES` variables.
+    pub index: u32,
+    pub name: String,
+    /// `gfx90a`, `sm_90`.
+    pub arch: String,
+    /// The architecture with its features: `gfx90a:sramecc+:xnack-`.
+    pub target: String,
+    /// `0000:3b:00.0`.
+    pub pci_address: Option<String>,
+    pub uuid: Option<String>,
+    pub warp_size: u32,
+    pub compute_units: u32,
+    pub max_warps_per_unit: Option<u32>,
+    pub max_threads_per_group: u32,
+    pub max_block: [u32; 3],
+    /// Groups along each axis when a group has one thread.
+    pub max_grid: [u32; 3],
+    /// Threads along each axis, where the vendor limits those too.
+    pub max_grid_threads: Option<[u32; 3]>,
+    /// Groups along x at the largest group size.
+    pub max_teams: u32,
+    /// What OpenMP launches when nothing says how many.
+    pub default_teams: u32,
+    /// The true maximum.
+    pub shared_memory_per_group: u64,
+    /// The maximum without opting in.
+    pub shared_memory_per_group_default: u64,
+    pub global_memory: Option<u64>,
+    /// The rate of the clock that device code reads for wall time.
+    pub timer_hz: Option<u64>,
+    pub cooperative_launch: bool,
+    pub cluster_launch: bool,
+    /// Facts that only some vendors give. A key ends in its unit, if it has one: `_bytes`, `_mhz`.
+    #[serde(flatten)]
+    pub details: Map<String, Value>,
+}
+
+impl DeviceInfo {
+    pub fn is_emulated(&self) -> bool {
+        self.backend == "emu"
+    }
+}
+
+/// Why a back end has no device to offer.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unavailable {
+    pub backend: String,
+    /// A stable name for the cause, such as `cuda-library-missing`.
+    pub id: String,
+    pub reason: String,
+    /// What to do about it.
+    pub fix: Option<String>,
+}

@@ -1,0 +1,123 @@
+//! The two traits behind which every vendor stands.
+//!
+//! Validation, geometry and the OpenMP set-up happen once, in `launch`. A back end trusts what it
+//! is given and reports only what its driver says.
+
+mod device_info;
+pub mod emu;
+#[cfg(feature = "hip")]
+pub mod hip;
+pub mod hsa;
+pub mod survey;
+
+pub use device_info::{DeviceInfo, Unavailable};
+
+use crate::finding::Completion;
+use crate::image::{Image, Kernel};
+use anyhow::Result;
+use std::time::Duration;
+
+pub trait Backend: Send + Sync {
+    /// The prefix of its device ids: `cuda`, `hsa`, `hip` or `emu`.
+    fn name(&self) -> &'static str;
+
+    /// At least one device, or the reason why there is none. Creates no context.
+    fn devices(&self) -> Result<Vec<DeviceInfo>, Unavailable>;
+
+    /// Opens one of [`Backend::devices`].
+    fn open(&self, device: &DeviceInfo) -> Result<Box<dyn Device>>;
+}
+
+/// An open device. Dropping it frees nothing on a real GPU: teardown can wait forever on a hung
+/// kernel, and the end of the process releases everything.
+pub trait Device {
+    fn load(&mut self, image: &Image) -> Result<ModuleId>;
+
+    fn kernel(&mut self, module: ModuleId, kernel: &Kernel) -> Result<LoadedKernel>;
+
+    /// A device variable, or `None` if the image exports none of that name.
+    fn global(&mut self, module: ModuleId, name: &str) -> Result<Option<Region>>;
+
+    /// Device memory with unspecified contents. `bytes` is not 0. `label` names it in findings.
+    /// Running out of memory is an error of kind `Refused`.
+    fn allocate(&mut self, bytes: u64, label: &str) -> Result<Region>;
+
+    fn free(&mut self, region: Region) -> Result<()>;
+
+    /// Callers move large buffers in pieces of at most [`TRANSFER_BYTES`].
+    fn write(&mut self, address: u64, bytes: &[u8]) -> Result<()>;
+
+    fn read(&mut self, address: u64, bytes: &mut [u8]) -> Result<()>;
+
+    /// Runs the kernel and waits for it, at most for its time limit.
+    fn launch(&mut self, launch: &Launch) -> Result<Completion>;
+
+    /// As [`Device::launch`], with the time between the kernel's start and end on the device's own
+    /// clock if it finished. The emulator has no such clock and gives an error.
+    fn time(&mut self, launch: &Launch, cache: Cache) -> Result<(Completion, Option<Duration>)>;
+}
+
+/// The largest piece that one [`Device::write`] or [`Device::read`] is asked to move.
+pub const TRANSFER_BYTES: usize = 4 << 20;
+
+/// An index that only the device which gave it out can interpret.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ModuleId(pub usize);
+
+/// A kernel on a device, with the figures that only loading settles.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LoadedKernel {
+    /// Only the device which gave it out can interpret it.
+    pub handle: u64,
+    pub static_shared: u64,
+    pub max_threads: u32,
+    pub registers: Option<u32>,
+}
+
+/// A range of device addresses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Region {
+    pub address: u64,
+    pub bytes: u64,
+}
+
+/// One validated launch.
+#[derive(Clone, Debug)]
+pub struct Launch<'a> {
+    pub kernel: &'a Kernel,
+    pub loaded: LoadedKernel,
+    /// In groups.
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub cluster: Option<[u32; 3]>,
+    pub cooperative: bool,
+    /// Bytes per group after the static ones.
+    pub dynamic_shared: u32,
+    /// Bytes per thread for a kernel with a dynamic call stack; `None` leaves the default.
+    pub stack_bytes: Option<u32>,
+    /// The explicit parameters, each at its offset. The back end adds the hidden ones.
+    pub arguments: &'a [u8],
+    pub timeout: Option<Duration>,
+    pub emulation: Emulation,
+}
+
+/// Settings that only the emulator acts on.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Emulation {
+    /// Host threads; `None` uses every core.
+    pub jobs: Option<std::num::NonZeroUsize>,
+    /// Also look for races and reads of unwritten shared memory.
+    pub check: bool,
+    /// Called now and then during a long run, with the groups finished and the groups in all.
+    pub progress: Option<fn(u64, u64)>,
+}
+
+/// The state of the GPU's last-level cache when a timed kernel starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Cache {
+    /// Evicted before the timed span.
+    Cold,
+    /// Left as earlier work left it.
+    Warm,
+}

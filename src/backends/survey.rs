@@ -1,0 +1,1 @@
+//! Lists devices without trusting a driver to return.

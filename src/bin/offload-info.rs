@@ -1,0 +1,3 @@
+fn main() {
+    offload::commands::main(offload::cli::Program::Info)
+}

@@ -1,0 +1,4 @@
+//! The flags of `doctor`.
+
+#[derive(clap::Args, Debug)]
+pub struct DoctorArgs {}

@@ -1,0 +1,4 @@
+//! The flags of `info`.
+
+#[derive(clap::Args, Debug)]
+pub struct InfoArgs {}

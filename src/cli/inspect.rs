@@ -1,0 +1,4 @@
+//! The flags of `inspect`.
+
+#[derive(clap::Args, Debug)]
+pub struct InspectArgs {}

@@ -1,0 +1,1 @@
+//! Typed values, buffers and their comparison.

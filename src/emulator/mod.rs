@@ -1,0 +1,1 @@
+//! Runs AMD GPU code on the CPU.

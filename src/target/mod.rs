@@ -1,0 +1,22 @@
+//! Facts about GPU architectures.
+
+pub mod amd_abi;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Vendor {
+    Amd,
+    Nvidia,
+}
+
+impl Vendor {
+    /// Threads per group when neither the user nor the kernel says.
+    pub fn default_threads(self) -> u32 {
+        match self {
+            Self::Amd => 256,
+            Self::Nvidia => 128,
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! The emulator on committed code objects.

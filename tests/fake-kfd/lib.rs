@@ -1,0 +1,1 @@
+//! A fake AMD kernel driver, to be preloaded under the real runtime.

@@ -1,0 +1,99 @@
+//! Runs the real binaries for the test suites. Paths are relative to the package root.
+#![allow(dead_code, reason = "each test suite uses its own part of this module")]
+
+use libtest_mimic::Trial;
+use serde_json::Value;
+use std::path::PathBuf;
+use std::process::Command;
+
+/// The folder of the built binaries. It is found from the test's own place, so that a built suite
+/// can be copied to a machine with a GPU and no Rust.
+pub fn build_dir() -> PathBuf {
+    let test = std::env::current_exe().unwrap();
+    test.ancestors().nth(2).unwrap().to_owned()
+}
+
+/// A command line such as `offload-run a.hsaco --grid 2`, split at white space, in an environment
+/// with none of the variables that steer an OpenMP launch.
+pub fn command(line: &str) -> Command {
+    let mut words = line.split_whitespace();
+    let mut command = Command::new(build_dir().join(words.next().unwrap()));
+    command.args(words);
+    for (name, _) in std::env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("OMP_") || text.starts_with("LIBOMPTARGET_") {
+            command.env_remove(name);
+        }
+    }
+    command
+}
+
+pub fn run(line: &str) -> Finished {
+    finish(&mut command(line))
+}
+
+pub fn finish(command: &mut Command) -> Finished {
+    let output = command.output().unwrap();
+    Finished {
+        command: format!("{command:?}"),
+        code: output.status.code(),
+        stdout: String::from_utf8_lossy(&output.stdout).into(),
+        stderr: String::from_utf8_lossy(&output.stderr).into(),
+    }
+}
+
+pub struct Finished {
+    command: String,
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Finished {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "{self}");
+        self
+    }
+
+    /// Asserts that either stream holds the text.
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        let found = self.stdout.contains(text) || self.stderr.contains(text);
+        assert!(found, "no {text:?} in {self}");
+        self
+    }
+
+    /// Standard output, which must be exactly one JSON document.
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        match serde_json::from_str::<Value>(&self.stdout) {
+            Ok(document) if document["schema"] == 1 => document,
+            _ => panic!("not one JSON document of schema 1: {self}"),
+        }
+    }
+}
+
+impl std::fmt::Display for Finished {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}\n{}{}", self.command, self.stdout, self.stderr)
+    }
+}
+
+/// A test that needs something which not every machine has, and shows as ignored without it.
+/// Where the comma-separated `OFFLOAD_REQUIRE` lists that need, its absence fails instead.
+pub fn trial(
+    name: impl Into<String>,
+    need: &'static str,
+    present: bool,
+    test: impl FnOnce() + Send + 'static,
+) -> Trial {
+    let required = std::env::var("OFFLOAD_REQUIRE")
+        .is_ok_and(|needs| needs.split(',').any(|listed| listed == need));
+    Trial::test(name, move || {
+        assert!(present, "this test needs {need}, which is missing");
+        test();
+        Ok(())
+    })
+    .with_ignored_flag(!present && !required)
+}
