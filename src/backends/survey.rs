@@ -1,1 +1,0 @@
-//! Lists devices without trusting a driver to return.
