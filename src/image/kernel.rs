@@ -1,5 +1,8 @@
 //! What an image says about one kernel, in vendor-neutral terms.
 
+use super::signature::demangle;
+use crate::target::Usage;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Kernel {
     /// The symbol, without AMD's `.kd`.
@@ -20,6 +23,21 @@ pub struct Kernel {
     pub dynamic_stack: bool,
     /// Per thread. Unknown until PTX is compiled.
     pub registers: Option<u32>,
+    /// AMD's accumulator registers per thread, which `registers` already allows for.
+    pub accumulator_registers: Option<u32>,
+    /// AMD's registers per wave.
+    pub scalar_registers: Option<u32>,
+    /// Per-thread registers spilled to private memory. Only AMD's metadata counts them.
+    pub vector_spills: Option<u32>,
+    pub scalar_spills: Option<u32>,
+    /// Instructions that spill or refill a register, where a cubin marks them.
+    pub spill_instructions: Option<u32>,
+    /// The named barriers that a group of an NVIDIA kernel holds.
+    pub barriers: u32,
+    /// True when a group may spread over both compute units of an RDNA work-group processor.
+    pub wgp_mode: bool,
+    /// What the kernel is linked to ask of the host. It may never do so.
+    pub host_services: Vec<HostService>,
     /// Set where the kernel chooses; otherwise the device's warp size holds.
     pub wave_size: Option<u32>,
     pub max_threads: Option<u32>,
@@ -29,6 +47,102 @@ pub struct Kernel {
     pub needs_cluster: bool,
     pub openmp: Option<OpenMpKernel>,
     pub triton: Option<TritonSidecar>,
+}
+
+impl Kernel {
+    /// The C++ or Rust name with its parameter types, or else the symbol.
+    pub fn demangled(&self) -> String {
+        demangle(&self.name).unwrap_or_else(|| self.name.clone())
+    }
+
+    pub fn role(&self) -> Role {
+        let is_openmp =
+            |suffix| self.name.starts_with(OPENMP_PREFIX) && self.name.ends_with(suffix);
+        match self.name.as_str() {
+            "amdgcn.device.init" | "nvptx$device$init" => Role::Constructor,
+            "amdgcn.device.fini" | "nvptx$device$fini" => Role::Destructor,
+            _ if is_openmp("_ctor") => Role::Constructor,
+            _ if is_openmp("_dtor") => Role::Destructor,
+            _ => Role::User,
+        }
+    }
+
+    /// The parameters that the user gives values for.
+    pub fn user_params(&self) -> &[Param] {
+        let (leading, trailing) = match (&self.openmp, &self.triton) {
+            (Some(openmp), _) if openmp.has_launch_environment => {
+                let last = usize::from(openmp.launch_environment_is_last);
+                (1 - last, last)
+            }
+            (_, Some(triton)) => (0, triton.scratch.len()),
+            _ => (0, 0),
+        };
+        let end = self.params.len().saturating_sub(trailing);
+        self.params.get(leading..end).unwrap_or_default()
+    }
+
+    /// The figures that decide occupancy.
+    pub fn usage(&self) -> Usage {
+        Usage {
+            registers: self.registers,
+            scalar_registers: self.scalar_registers,
+            static_shared: self.static_shared,
+            wave_size: self.wave_size,
+            barriers: self.barriers,
+            wgp_mode: self.wgp_mode,
+            max_threads: self.max_threads,
+        }
+    }
+}
+
+/// How clang starts the name of every OpenMP kernel.
+pub(super) const OPENMP_PREFIX: &str = "__omp_offloading_";
+
+/// Who launches a kernel: the user, or the runtime after loading and before unloading.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    User,
+    Constructor,
+    Destructor,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum HostService {
+    Printf,
+    Assert,
+    /// Device-side `malloc`.
+    Heap,
+    /// AMD's general channel to the host, behind HIP's `printf`, `assert` and `malloc`.
+    Hostcall,
+    /// The server of LLVM's C library for GPUs.
+    Rpc,
+    /// Launching kernels from a kernel.
+    DeviceLaunch,
+}
+
+impl HostService {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Printf => "printf",
+            Self::Assert => "assert",
+            Self::Heap => "heap",
+            Self::Hostcall => "hostcall",
+            Self::Rpc => "rpc",
+            Self::DeviceLaunch => "device-launch",
+        }
+    }
+
+    /// The service behind a function that NVIDIA's driver supplies at load time.
+    pub(super) fn of_cuda_function(name: &str) -> Option<Self> {
+        match name {
+            "vprintf" => Some(Self::Printf),
+            "__assertfail" => Some(Self::Assert),
+            "malloc" | "free" => Some(Self::Heap),
+            _ if name.contains("LaunchDevice") => Some(Self::DeviceLaunch),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -75,6 +189,8 @@ pub struct OpenMpKernel {
     pub environment: Option<KernelEnvironment>,
     /// True when one of the parameters is the launch-environment pointer, not the user's.
     pub has_launch_environment: bool,
+    /// The pointer is the first parameter up to LLVM 22, and the last one after.
+    pub launch_environment_is_last: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]

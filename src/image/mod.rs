@@ -1,5 +1,183 @@
 //! Turns the bytes of a file into device images and their kernels.
+//!
+//! [`open`] lists a file's images from their headers alone. [`Binary::load`] then unpacks one,
+//! validates it and reads its kernels. `docs/formats.md` describes the formats and the limits.
 
+mod binary;
+mod bytes;
+mod containers;
+mod cubin;
+mod elf;
+mod entry;
+mod example;
+mod hsaco;
 mod kernel;
+pub mod limits;
+mod matcher;
+mod openmp;
+mod ptx;
+mod signature;
+mod triton;
+mod unpack;
 
+pub use binary::{Binary, open};
+pub use containers::Format;
+pub use entry::{Codec, Entry, ImageKind};
 pub use kernel::*;
+pub use matcher::{Match, match_name, select_kernels};
+pub use signature::Signature;
+pub use unpack::Unpacker;
+
+use crate::target::Target;
+use anyhow::{Result, bail};
+use std::borrow::Cow;
+
+/// One validated hsaco, cubin or PTX module.
+#[derive(Clone, Debug)]
+pub struct Image {
+    pub kind: ImageKind,
+    pub target: Target,
+    /// PTX has no NUL at its end.
+    pub bytes: Vec<u8>,
+    pub kernels: Vec<Kernel>,
+    pub compiler: Option<String>,
+    /// False for an object file, which no driver loads before it is linked.
+    pub linked: bool,
+    /// AMD's, from 2 on.
+    pub code_object_version: Option<u8>,
+}
+
+/// All that an image says about itself.
+#[derive(Clone, Debug)]
+pub struct Contents {
+    pub target: Target,
+    /// Their parameters lack what only a [`Signature`] tells.
+    pub kernels: Vec<Kernel>,
+    pub compiler: Option<String>,
+    pub linked: bool,
+    pub code_object_version: Option<u8>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Symbol<'a> {
+    pub name: &'a str,
+    pub kind: SymbolKind,
+    pub size: u64,
+    /// A variable's first bytes, before relocation. The rest, up to `size`, starts as zeros.
+    pub initial: Cow<'a, [u8]>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SymbolKind {
+    Variable,
+    /// A kernel, or a function that only device code can call.
+    Function,
+    /// Named here and defined elsewhere.
+    Undefined,
+}
+
+impl Image {
+    /// Reads a bare image, whose kind is told by its content.
+    pub fn parse(bytes: Vec<u8>) -> Result<Self> {
+        let Some(kind) = ImageKind::of(&bytes) else {
+            bail!("it is not an AMD code object, a cubin or PTX");
+        };
+        let contents = Contents::read(kind, &bytes)?;
+        Ok(Self::new(kind, bytes, contents))
+    }
+
+    fn new(kind: ImageKind, bytes: Vec<u8>, mut contents: Contents) -> Self {
+        for kernel in &mut contents.kernels {
+            if let Some(signature) = Signature::of(&kernel.name) {
+                signature.apply(&mut kernel.params);
+            }
+        }
+        Self {
+            kind,
+            target: contents.target,
+            bytes,
+            kernels: contents.kernels,
+            compiler: contents.compiler,
+            linked: contents.linked,
+            code_object_version: contents.code_object_version,
+        }
+    }
+
+    /// Every variable and function, local and undefined ones too.
+    pub fn symbols(&self) -> Vec<Symbol<'_>> {
+        // Reading the kernels has already validated the symbol table.
+        symbols(self.kind, &self.bytes).unwrap_or_default()
+    }
+
+    pub fn variable(&self, name: &str) -> Option<Symbol<'_>> {
+        let is_wanted =
+            |symbol: &Symbol| symbol.kind == SymbolKind::Variable && symbol.name == name;
+        self.symbols().into_iter().find(is_wanted)
+    }
+
+    /// The major version in a compiler's name such as `Debian clang version 19.1.7`.
+    pub fn llvm_version(&self) -> Option<u32> {
+        openmp::llvm_version(self.compiler.as_deref()?)
+    }
+}
+
+impl Contents {
+    pub fn read(kind: ImageKind, bytes: &[u8]) -> Result<Self> {
+        let mut contents = match kind {
+            ImageKind::Hsaco => hsaco::read(bytes)?,
+            ImageKind::Cubin => cubin::read(bytes)?,
+            ImageKind::Ptx => ptx::read(bytes)?,
+            _ => bail!(
+                "it holds {}, which must be compiled and linked first",
+                kind.description()
+            ),
+        };
+        for kernel in &contents.kernels {
+            check_layout(kernel)?;
+        }
+        if contents
+            .kernels
+            .iter()
+            .any(|kernel| kernel.name.starts_with(OPENMP_PREFIX))
+        {
+            openmp::annotate(&mut contents, &symbols(kind, bytes)?);
+        }
+        Ok(contents)
+    }
+}
+
+fn symbols(kind: ImageKind, bytes: &[u8]) -> Result<Vec<Symbol<'_>>> {
+    match kind {
+        ImageKind::Ptx => ptx::symbols(bytes),
+        _ => elf::Elf::parse(bytes)?.image_symbols(),
+    }
+}
+
+/// Launchers write each parameter at its offset, and rely on this.
+fn check_layout(kernel: &Kernel) -> Result<()> {
+    let (name, bytes) = (&kernel.name, kernel.argument_bytes);
+    if bytes > limits::ARGUMENT_BYTES {
+        bail!(
+            "kernel {name} claims {bytes} bytes of arguments, and the limit is {}",
+            limits::ARGUMENT_BYTES
+        );
+    }
+    let explicit = kernel.params.iter().map(|param| (param.offset, param.size));
+    let hidden = kernel
+        .hidden_params
+        .iter()
+        .map(|param| (param.offset, param.size));
+    for (offset, size) in explicit.chain(hidden) {
+        if offset.saturating_add(size) > bytes {
+            bail!(
+                "kernel {name} has a parameter of {size} bytes at offset {offset}, outside its {bytes} bytes of arguments"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// The threads in a block of this shape, or `u32::MAX` if there are more.
+pub fn threads_in(shape: [u32; 3]) -> u32 {
+    shape.into_iter().fold(1, u32::saturating_mul)
+}

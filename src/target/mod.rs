@@ -1,6 +1,17 @@
 //! Facts about GPU architectures.
 
+mod amd;
 pub mod amd_abi;
+mod compatibility;
+mod id;
+mod nvidia;
+mod occupancy;
+mod unit;
+
+pub use compatibility::{Rank, runs_on};
+pub use id::Target;
+pub use occupancy::{Group, Limit, Occupancy, Usage, occupancy, together};
+pub use unit::Unit;
 
 use serde::{Deserialize, Serialize};
 

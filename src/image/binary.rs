@@ -1,0 +1,163 @@
+//! A file, and the images that it holds.
+
+use super::containers::{self, Format};
+use super::triton::Sidecar;
+use super::{Contents, Entry, Image, Unpacker, limits};
+use anyhow::{Context, Result, bail, ensure};
+use memmap2::{Mmap, UncheckedAdvice};
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+
+pub struct Binary {
+    pub path: PathBuf,
+    /// `None` for a file that is neither device code nor something that can hold it.
+    pub format: Option<Format>,
+    pub entries: Vec<Entry>,
+    /// What could not be listed. Damage inside a listed image shows when that image is read.
+    pub damage: Vec<String>,
+    /// Where the device code went, if the file shows that it was moved out.
+    pub elsewhere: Option<String>,
+    data: Data,
+    sidecar: Option<Sidecar>,
+}
+
+enum Data {
+    Mapped(Mmap),
+    Owned(Vec<u8>),
+}
+
+/// Lists a file's images. It has at least one, or this is an error that says why not.
+pub fn open(path: &Path) -> Result<Binary> {
+    let binary = Binary::scan(path)?;
+    if binary.entries.is_empty() {
+        bail!("{}: {}", path.display(), binary.why_empty());
+    }
+    Ok(binary)
+}
+
+impl Binary {
+    /// As [`open`], but a readable file with no images is no error.
+    pub fn scan(path: &Path) -> Result<Self> {
+        let data = Data::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let mut binary = Self::list(path, data);
+        if binary.format == Some(Format::Image) {
+            binary.sidecar = Sidecar::beside(path)?;
+        }
+        Ok(binary)
+    }
+
+    /// Lists bytes that are already in memory. `path` only names them.
+    pub fn from_bytes(path: &Path, bytes: Vec<u8>) -> Self {
+        Self::list(path, Data::Owned(bytes))
+    }
+
+    fn list(path: &Path, data: Data) -> Self {
+        let listing = containers::list(data.bytes());
+        Self {
+            path: path.into(),
+            format: listing.format,
+            entries: listing.entries,
+            damage: listing.damage,
+            elsewhere: listing.elsewhere,
+            data,
+            sidecar: None,
+        }
+    }
+
+    /// The reason why there are no entries.
+    pub fn why_empty(&self) -> String {
+        match (self.damage.first().or(self.elsewhere.as_ref()), self.format) {
+            (Some(reason), _) => reason.clone(),
+            (None, Some(format)) => format!("this {} holds no GPU code", format.description()),
+            (None, None) => containers::describe_foreign(self.data.bytes()),
+        }
+    }
+
+    /// Unpacks and validates one of `entries`, and reads its kernels.
+    pub fn load(&self, entry: &Entry) -> Result<Image> {
+        let load = || -> Result<Image> {
+            let mut unpacker = self.unpacker();
+            let bytes = unpacker.bytes(entry)?;
+            Ok(Image::new(
+                entry.kind,
+                bytes.to_vec(),
+                self.contents(entry, bytes)?,
+            ))
+        };
+        let image =
+            load().with_context(|| format!("cannot use the {entry} of {}", self.path.display()));
+        self.release(entry);
+        image
+    }
+
+    /// For reading many entries without a copy of each.
+    pub fn unpacker(&self) -> Unpacker<'_> {
+        Unpacker::new(self.data.bytes())
+    }
+
+    /// Reads the bytes that an [`Unpacker`] gave for the entry.
+    pub fn contents(&self, entry: &Entry, bytes: &[u8]) -> Result<Contents> {
+        let mut contents = Contents::read(entry.kind, bytes)?;
+        // Only the container knows a family suffix, or the name of a processor newer than the table.
+        if let Some(listed) = &entry.target
+            && (contents.target.selects(listed) || !contents.target.is_named())
+        {
+            contents.target = listed.clone();
+        }
+        if let Some(sidecar) = &self.sidecar {
+            sidecar.annotate(&mut contents.kernels)?;
+        }
+        Ok(contents)
+    }
+
+    /// Lets go of the pages behind an entry, so that reading a huge library takes little memory.
+    #[allow(unsafe_code)]
+    pub fn release(&self, entry: &Entry) {
+        if let Data::Mapped(map) = &self.data {
+            // SAFETY: the map is of a file and is never written, so a dropped page that is touched
+            // again reads back the same bytes. Failure only leaves the pages in place.
+            let _ = unsafe {
+                map.unchecked_advise_range(
+                    UncheckedAdvice::DontNeed,
+                    entry.stored.start,
+                    entry.stored.len(),
+                )
+            };
+        }
+    }
+}
+
+impl Data {
+    #[allow(unsafe_code)]
+    fn read(path: &Path) -> Result<Self> {
+        let file = File::open(path)?;
+        let metadata = file.metadata()?;
+        ensure!(!metadata.is_dir(), "it is a directory: name one file in it");
+        if metadata.is_file() && metadata.len() > 0 {
+            // SAFETY: the map is read-only and every access is bounds-checked. As with any tool
+            // that maps its input, cutting the file short while it is read ends the process.
+            return Ok(Self::Mapped(unsafe { Mmap::map(&file) }?));
+        }
+        ensure!(
+            metadata.is_file() || metadata.file_type().is_fifo(),
+            "it is a device, not a file"
+        );
+        let mut bytes = Vec::new();
+        file.take(limits::IMAGE_BYTES + 1).read_to_end(&mut bytes)?;
+        ensure!(
+            bytes.len() as u64 <= limits::IMAGE_BYTES,
+            "a pipe may carry at most {} bytes: save it to a file",
+            limits::IMAGE_BYTES
+        );
+        Ok(Self::Owned(bytes))
+    }
+
+    fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Mapped(map) => map,
+            Self::Owned(bytes) => bytes,
+        }
+    }
+}

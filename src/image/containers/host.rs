@@ -1,0 +1,235 @@
+//! Where executables, libraries, objects and archives keep device code.
+
+use super::{Format, Walker, bundle, fatbin, offload_binary};
+use crate::image::ImageKind;
+use crate::image::bytes::Fields;
+use crate::image::elf::{self, Elf};
+use crate::target::Target;
+use anyhow::{Context, Result, ensure};
+use memchr::memmem;
+use object::read::archive::ArchiveFile;
+use object::read::coff::CoffHeader;
+use object::{LittleEndian, pe};
+
+struct Section<'a> {
+    name: &'a [u8],
+    /// True for initialised data that is not code.
+    is_data: bool,
+    data: &'a [u8],
+}
+
+pub fn is_pe(bytes: &[u8]) -> bool {
+    let signature = || bytes.array_at(bytes.u32_at(0x3c)?.into());
+    bytes.starts_with(b"MZ") && signature().is_ok_and(|found| found == *b"PE\0\0")
+}
+
+/// An object file's magic number is two bytes, so its lack of an optional header is checked too.
+pub fn is_coff(bytes: &[u8]) -> bool {
+    bytes.get(16..18) == Some(&[0, 0])
+}
+
+pub fn elf<'a>(walker: &mut Walker<'a>, bytes: &'a [u8]) -> Result<()> {
+    let elf = match Elf::parse(bytes) {
+        Ok(elf) if !elf.sections.is_empty() => elf,
+        // The section headers come last, so a cut file has lost them but may still hold images.
+        parsed => {
+            let outcome = parsed.map(drop).context("the ELF file is damaged");
+            walker.within("", |_| outcome);
+            return search(walker, &bytes[1..], true);
+        }
+    };
+    walker.spend(elf.sections.len() * 40)?;
+    let sections = elf.sections.iter().map(|section| Section {
+        name: section.name,
+        is_data: section.kind == object::elf::SHT_PROGBITS && !section.is_code,
+        data: section.data,
+    });
+    list_sections(walker, &sections.collect::<Vec<_>>());
+    Ok(())
+}
+
+pub fn windows<'a>(walker: &mut Walker<'a>, bytes: &'a [u8]) -> Result<()> {
+    let mut offset = if is_pe(bytes) {
+        u64::from(bytes.u32_at(0x3c)?) + 4
+    } else {
+        0
+    };
+    let header = pe::ImageFileHeader::parse(bytes, &mut offset)?;
+    let table = header.sections(bytes, offset)?;
+    walker.spend(table.len() * 40)?;
+    let mut sections = Vec::new();
+    for section in table.iter() {
+        let (stored, used) = (
+            section.size_of_raw_data.get(LittleEndian),
+            section.virtual_size.get(LittleEndian),
+        );
+        let start = section.pointer_to_raw_data.get(LittleEndian);
+        let size = if start == 0 {
+            0
+        } else if used == 0 {
+            stored
+        } else {
+            stored.min(used)
+        };
+        walker.within("", |_| {
+            sections.push(Section {
+                name: section.raw_name(),
+                is_data: section.characteristics.get(LittleEndian).0
+                    & pe::IMAGE_SCN_CNT_INITIALIZED_DATA.0
+                    != 0,
+                data: bytes
+                    .slice_at(start.into(), size.into())
+                    .context("the Windows binary is damaged")?,
+            });
+            Ok(())
+        });
+    }
+    list_sections(walker, &sections);
+    Ok(())
+}
+
+pub fn archive<'a>(walker: &mut Walker<'a>, bytes: &'a [u8]) -> Result<()> {
+    let archive = ArchiveFile::parse(bytes).context("the archive is damaged")?;
+    ensure!(
+        !archive.is_thin(),
+        "it is a thin archive, which only names its members: inspect those files"
+    );
+    for member in archive.members() {
+        let member = member.context("the archive is damaged")?;
+        walker.spend(60 + member.name().len())?;
+        walker.within(&String::from_utf8_lossy(member.name()), |walker| {
+            let (offset, size) = member.file_range();
+            let data = bytes.slice_at(offset, size)?;
+            match (Format::of(data), ImageKind::of(data)) {
+                // Bitcode in an archive is host code for link-time optimisation, as far as can be told.
+                (None, _) | (_, Some(ImageKind::Bitcode)) => Ok(()),
+                _ => walker.any(data, None),
+            }
+        });
+    }
+    Ok(())
+}
+
+fn list_sections<'a>(walker: &mut Walker<'a>, sections: &[Section<'a>]) {
+    // Windows cuts names to 8 characters.
+    let is_linked_fatbin = |name: &[u8]| matches!(name, b".nv_fatbin" | b".nv_fatb");
+    let is_device_linked = sections
+        .iter()
+        .any(|section| is_linked_fatbin(section.name) && !section.data.is_empty());
+    let mut has_hollow_section = false;
+    for section in sections {
+        let name = String::from_utf8_lossy(section.name);
+        walker.within(&name, |walker| match section.name {
+            // These were the input of the device link, and hold the same kernels again.
+            b"__nv_relfatbin" | b"__nv_rel" if is_device_linked => Ok(()),
+            b".nv_fatbin" | b".nv_fatb" | b"__nv_relfatbin" | b"__nv_rel" | b".hip_fatbin"
+            | b".hip_fat" | b".llvm.offloading" => {
+                walker.spend(section.data.len())?;
+                has_hollow_section |= section.data.iter().all(|&byte| byte == 0);
+                walker.run(section.data)
+            }
+            _ if section.name.starts_with(bundle::MAGIC) => {
+                let id = &name[bundle::MAGIC.len()..];
+                if bundle::is_host(id) || section.data.len() <= 1 {
+                    return Ok(());
+                }
+                walker.stated(section.data, Target::from_triple(id))
+            }
+            _ if section.is_data && !is_toolchain_table(section.name) => {
+                search(walker, section.data, true)
+            }
+            _ => Ok(()),
+        });
+    }
+    if let Some(reference) = sections
+        .iter()
+        .find(|section| section.name == b".rocm_kpack_ref")
+    {
+        walker.listing.elsewhere = Some(kpack_note(reference.data));
+    } else if has_hollow_section {
+        walker.listing.elsewhere = Some(
+            "its section for GPU code has no contents: the code was split into another file, \
+             as happens to a separate debug file or a ROCm kpack build"
+                .into(),
+        );
+    }
+}
+
+/// Sections that can be large, and that only the compiler and linker fill.
+fn is_toolchain_table(name: &[u8]) -> bool {
+    const PREFIXES: [&[u8]; 5] = [
+        b".debug",
+        b".zdebug",
+        b".eh_frame",
+        b".gcc_except_table",
+        b".gnu.lto_",
+    ];
+    PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}
+
+fn kpack_note(reference: &[u8]) -> String {
+    #[derive(serde::Deserialize)]
+    struct Reference {
+        kpack_search_paths: Vec<String>,
+    }
+    let mut reader = rmp_serde::Deserializer::from_read_ref(reference);
+    reader.set_max_depth(8);
+    let paths = serde::Deserialize::deserialize(&mut reader)
+        .map(|found: Reference| found.kpack_search_paths.join(", "));
+    let paths = paths.unwrap_or_else(|_| "see its .rocm_kpack_ref section".into());
+    format!("its GPU code was moved out to ROCm kpack archives ({paths:.1000})")
+}
+
+/// Finds containers, and bare images if asked, among other data. What starts like one and then
+/// does not parse is that other data, such as a loader's own copy of a magic number.
+pub fn search<'a>(walker: &mut Walker<'a>, bytes: &'a [u8], bare_images: bool) -> Result<()> {
+    const SIGNATURES: [&[u8]; 5] = [
+        fatbin::SIGNATURE,
+        bundle::MAGIC,
+        bundle::COMPRESSED_MAGIC,
+        offload_binary::MAGIC,
+        elf::MAGIC,
+    ];
+    /// Searching a piece at a time keeps it in the cache, and skips the inside of what is found.
+    const PIECE: usize = 4096;
+    walker.spend(bytes.len())?;
+    let finders = SIGNATURES.map(memmem::Finder::new);
+    let finders = &finders[..SIGNATURES.len() - usize::from(!bare_images)];
+    let mut offset = 0;
+    while offset < bytes.len() {
+        let piece = &bytes[offset..bytes.len().min(offset + PIECE + bundle::MAGIC.len())];
+        let found = finders.iter().filter_map(|finder| finder.find(piece)).min();
+        let Some(found) = found.filter(|&found| found < PIECE) else {
+            offset += PIECE;
+            continue;
+        };
+        offset += found;
+        // A false start costs as much as a real one, so that a file full of them ends soon.
+        walker.spend(64)?;
+        offset += candidate(walker, &bytes[offset..]).unwrap_or(1);
+    }
+    Ok(())
+}
+
+/// Lists what starts here and returns its length, or lists nothing.
+fn candidate<'a>(walker: &mut Walker<'a>, bytes: &'a [u8]) -> Option<usize> {
+    let (entries, damage) = (walker.listing.entries.len(), walker.listing.damage.len());
+    let length = if bytes.starts_with(elf::MAGIC) {
+        ImageKind::of(bytes)?;
+        let image = &bytes[..Elf::parse(bytes)
+            .ok()
+            .filter(|elf| !elf.sections.is_empty())?
+            .end as usize];
+        walker.image(image, None).map(|()| image.len())
+    } else {
+        walker.container(bytes)
+    };
+    if walker.listing.entries.len() == entries {
+        walker.listing.damage.truncate(damage);
+        return None;
+    }
+    // Part of it was listed, so it is real, and damaged.
+    length
+        .map_err(|error| walker.within("", |_| Err(error)))
+        .ok()
+}

@@ -1,0 +1,136 @@
+//! An image as its container lists it, before it is read.
+
+use super::{elf, ptx};
+use crate::target::{Rank, Target, runs_on};
+use serde::{Serialize, Serializer};
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum ImageKind {
+    Hsaco,
+    Cubin,
+    Ptx,
+    Bitcode,
+    /// NVIDIA's intermediate code for link-time optimisation.
+    LtoIr,
+    Spirv,
+    Unknown,
+}
+
+impl ImageKind {
+    /// Tells a bare image by its first bytes.
+    pub fn of(bytes: &[u8]) -> Option<Self> {
+        match (elf::machine(bytes), bytes) {
+            (Some(elf::MACHINE_AMDGPU), _) => Some(Self::Hsaco),
+            (Some(elf::MACHINE_CUDA), _) => Some(Self::Cubin),
+            (_, [b'B', b'C', 0xc0, 0xde, ..] | [0xde, 0xc0, 0x17, 0x0b, ..]) => Some(Self::Bitcode),
+            (_, [0x03, 0x02, 0x23, 0x07, ..]) => Some(Self::Spirv),
+            _ => ptx::is_ptx(bytes).then_some(Self::Ptx),
+        }
+    }
+
+    /// True for the kinds that list their kernels and that a driver loads.
+    pub fn has_kernels(self) -> bool {
+        matches!(self, Self::Hsaco | Self::Cubin | Self::Ptx)
+    }
+
+    pub fn name(self) -> &'static str {
+        self.words().0
+    }
+
+    pub fn extension(self) -> &'static str {
+        self.words().1
+    }
+
+    pub fn description(self) -> &'static str {
+        self.words().2
+    }
+
+    fn words(self) -> (&'static str, &'static str, &'static str) {
+        match self {
+            Self::Hsaco => ("hsaco", "hsaco", "an AMD code object"),
+            Self::Cubin => ("cubin", "cubin", "a cubin"),
+            Self::Ptx => ("ptx", "ptx", "PTX"),
+            Self::Bitcode => ("bitcode", "bc", "LLVM bitcode"),
+            Self::LtoIr => ("lto-ir", "ltoir", "NVIDIA's link-time IR"),
+            Self::Spirv => ("spirv", "spv", "SPIR-V"),
+            Self::Unknown => ("unknown", "bin", "code of an unknown kind"),
+        }
+    }
+}
+
+impl fmt::Display for ImageKind {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(self.name())
+    }
+}
+
+impl Serialize for ImageKind {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Codec {
+    Lz4,
+    Zlib,
+    Zstd,
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub kind: ImageKind,
+    /// `None` for bare bitcode, SPIR-V, and an image too damaged to tell.
+    pub target: Option<Target>,
+    /// The archive member and section that hold it; empty when the file is no host file.
+    pub place: Arc<str>,
+    /// Its bytes once unpacked.
+    pub size: u64,
+    /// Where the image lies in the file, or the compressed stream that holds it.
+    pub stored: Range<usize>,
+    pub(super) packing: Packing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Packing {
+    Plain,
+    /// The stream holds this image alone.
+    Alone(Codec),
+    /// The stream holds a bundle, with the image at this offset.
+    InBundle(Codec, u64),
+}
+
+impl Entry {
+    pub fn codec(&self) -> Option<Codec> {
+        match self.packing {
+            Packing::Plain => None,
+            Packing::Alone(codec) | Packing::InBundle(codec, _) => Some(codec),
+        }
+    }
+
+    /// Whether the image runs on a device, as far as its kind and target tell.
+    pub fn runs_on(&self, device: &Target) -> Result<Rank, String> {
+        match &self.target {
+            _ if !self.kind.has_kernels() => Err(format!(
+                "{} must be compiled and linked first",
+                self.kind.description()
+            )),
+            Some(target) => runs_on(target, self.kind == ImageKind::Ptx, device),
+            None => Err("its target is unknown".into()),
+        }
+    }
+}
+
+/// `sm_90 cubin`.
+impl fmt::Display for Entry {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.target {
+            Some(target) => write!(formatter, "{target} {}", self.kind),
+            None => write!(formatter, "{}", self.kind),
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! The meaning of `-k`.
+
+use super::Kernel;
+use super::signature::function_name;
+
+/// How a pattern names a kernel. The greatest is the best.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Match {
+    /// Some part of the symbol or of the demangled name.
+    Part,
+    /// The function's name without its parameters, and perhaps without its namespaces or its
+    /// template arguments.
+    Name,
+    /// The whole symbol, or the whole demangled name.
+    Whole,
+}
+
+/// `demangled` is the symbol again for a name that is not mangled.
+pub fn match_name(pattern: &str, symbol: &str, demangled: &str) -> Option<Match> {
+    let pattern = pattern.strip_suffix(".kd").unwrap_or(pattern);
+    if pattern == symbol || pattern == demangled {
+        return Some(Match::Whole);
+    }
+    if !demangled.contains(pattern) {
+        return symbol.contains(pattern).then_some(Match::Part);
+    }
+    let name = function_name(demangled);
+    let template = name.split('<').next().unwrap_or(name);
+    let is_named = |name: &str| {
+        name.strip_suffix(pattern)
+            .is_some_and(|scope| scope.is_empty() || scope.ends_with("::"))
+    };
+    Some(if is_named(name) || is_named(template) {
+        Match::Name
+    } else {
+        Match::Part
+    })
+}
+
+/// The kernels that the pattern matches best: none, one, or several that it leaves open.
+pub fn select_kernels<'a>(
+    kernels: impl IntoIterator<Item = &'a Kernel>,
+    pattern: &str,
+) -> Vec<&'a Kernel> {
+    let rate = |kernel: &'a Kernel| {
+        Some((
+            match_name(pattern, &kernel.name, &kernel.demangled())?,
+            kernel,
+        ))
+    };
+    let matched: Vec<_> = kernels.into_iter().filter_map(rate).collect();
+    let best = matched.iter().map(|(quality, _)| *quality).max();
+    let chosen = matched
+        .into_iter()
+        .filter(|(quality, _)| Some(*quality) == best);
+    chosen.map(|(_, kernel)| kernel).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_whole_name_beats_a_part_of_another() {
+        let kernels = [
+            "_Z3addPf",
+            "_Z7add_onePf",
+            "_ZN2ns4fillIfEEvPT_",
+            "_Z8fill_twoPf",
+            "add_plain",
+        ]
+        .map(|name| Kernel {
+            name: name.into(),
+            ..Kernel::default()
+        });
+        let names = |pattern| -> Vec<_> {
+            select_kernels(&kernels, pattern)
+                .iter()
+                .map(|kernel| kernel.demangled())
+                .collect()
+        };
+        assert_eq!(names("add"), ["add(float*)"]);
+        assert_eq!(names("add_"), ["add_one(float*)", "add_plain"]);
+        assert_eq!(names("fill"), ["void ns::fill<float>(float*)"]);
+        assert_eq!(names("_Z7add_onePf.kd"), ["add_one(float*)"]);
+        assert!(names("sub").is_empty());
+    }
+}

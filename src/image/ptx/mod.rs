@@ -1,0 +1,190 @@
+//! PTX text. Only declarations are parsed; bodies are searched for the few names that matter.
+
+mod module;
+mod tokens;
+
+use super::{Contents, HostService, Symbol, SymbolKind, limits};
+use crate::target::Target;
+use anyhow::Result;
+use memchr::memmem;
+use module::Module;
+use std::collections::{HashMap, HashSet};
+use tokens::{Tokens, is_word_byte};
+
+/// True when the first thing after blank lines and comments is `.version`.
+pub fn is_ptx(text: &[u8]) -> bool {
+    let start = &text[..text.len().min(limits::PTX_PREAMBLE_BYTES)];
+    Tokens::new(start).next() == Some(".version")
+}
+
+pub fn header_target(text: &[u8]) -> Option<Target> {
+    module::target(&mut Tokens::new(text)).ok()
+}
+
+pub fn read(text: &[u8]) -> Result<Contents> {
+    let mut module = module::parse(text)?;
+    mark_needs(&mut module);
+    Ok(Contents {
+        target: module.target,
+        kernels: module
+            .functions
+            .into_iter()
+            .filter_map(|function| Some(*function.kernel?))
+            .collect(),
+        compiler: compiler(text),
+        linked: true,
+        code_object_version: None,
+    })
+}
+
+pub fn symbols(text: &[u8]) -> Result<Vec<Symbol<'_>>> {
+    let module = module::parse(text)?;
+    let functions = module
+        .functions
+        .iter()
+        .filter(|function| function.is_extern || function.body.is_some());
+    let functions = functions.map(|function| Symbol {
+        name: function.name,
+        kind: if function.is_extern {
+            SymbolKind::Undefined
+        } else {
+            SymbolKind::Function
+        },
+        size: 0,
+        initial: Default::default(),
+    });
+    let variables = module
+        .variables
+        .iter()
+        .filter(|variable| !variable.is_shared)
+        .map(|variable| {
+            let mut initial = variable.initial();
+            let size = match variable.count {
+                0 => initial.len() as u64,
+                count => count.saturating_mul(variable.element_bytes),
+            };
+            initial.truncate(size.try_into().unwrap_or(usize::MAX));
+            Symbol {
+                name: variable.name,
+                kind: if variable.is_extern {
+                    SymbolKind::Undefined
+                } else {
+                    SymbolKind::Variable
+                },
+                size,
+                initial: initial.into(),
+            }
+        });
+    Ok(functions.chain(variables).collect())
+}
+
+/// Something that a kernel needs because it, or a function that it calls, names a symbol.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Need {
+    DynamicShared,
+    Service(HostService),
+}
+
+fn mark_needs(module: &mut Module) {
+    let dynamic = module
+        .variables
+        .iter()
+        .filter(|variable| variable.is_extern && variable.is_shared && variable.count == 0);
+    let dynamic: HashSet<&[u8]> = dynamic.map(|variable| variable.name.as_bytes()).collect();
+    let external = module
+        .functions
+        .iter()
+        .filter(|function| function.is_extern);
+    let mut pending: Vec<(&str, Need)> = external
+        .filter_map(|function| {
+            Some((
+                function.name,
+                Need::Service(HostService::of_cuda_function(function.name)?),
+            ))
+        })
+        .collect();
+    if dynamic.is_empty() && pending.is_empty() {
+        return;
+    }
+
+    let mut callers: HashMap<&str, Vec<&str>> = HashMap::new();
+    for function in &module.functions {
+        let body = function.body.unwrap_or_default();
+        if mentions_any(body, &dynamic) {
+            pending.push((function.name, Need::DynamicShared));
+        }
+        for callee in callees(body) {
+            callers.entry(callee).or_default().push(function.name);
+        }
+    }
+    let mut needs: HashMap<&str, Vec<Need>> = HashMap::new();
+    while let Some((name, need)) = pending.pop() {
+        let known = needs.entry(name).or_default();
+        if !known.contains(&need) {
+            known.push(need);
+            pending.extend(
+                callers
+                    .get(name)
+                    .into_iter()
+                    .flatten()
+                    .map(|&caller| (caller, need)),
+            );
+        }
+    }
+    for function in &mut module.functions {
+        let (Some(kernel), Some(needs)) = (&mut function.kernel, needs.get_mut(function.name))
+        else {
+            continue;
+        };
+        needs.sort();
+        for need in needs {
+            match *need {
+                Need::DynamicShared => kernel.uses_dynamic_shared = true,
+                Need::Service(service) => kernel.host_services.push(service),
+            }
+        }
+    }
+}
+
+/// Whether the code, and not just a comment, holds one of the names as a whole word.
+fn mentions_any(body: &[u8], names: &HashSet<&[u8]>) -> bool {
+    // A search for each name is far faster than splitting into words, while the names are few.
+    let is_absent = |name: &&[u8]| memmem::find(body, name).is_none();
+    if names.len() <= 16 && names.iter().all(is_absent) {
+        return false;
+    }
+    let could_be_name =
+        |token: &&str| !token.starts_with(['.', '%']) && is_word_byte(token.as_bytes()[0]);
+    Tokens::new(body)
+        .filter(could_be_name)
+        .any(|token| names.contains(token.as_bytes()))
+}
+
+/// The functions in `call.uni (result), callee, (arguments);`.
+fn callees(body: &[u8]) -> impl Iterator<Item = &str> {
+    let mut starts = memmem::find_iter(body, b"call");
+    std::iter::from_fn(move || {
+        let start = starts.next()?;
+        let window = &body[start..body.len().min(start + limits::DEMANGLED_BYTES)];
+        let is_instruction = start == 0 || body[start - 1].is_ascii_whitespace();
+        let mut tokens = Tokens::new(window);
+        if !is_instruction || !matches!(window.get(4), Some(b'.' | b' ' | b'\t' | b'\n' | b'\r')) {
+            return Some(None);
+        }
+        tokens.next();
+        tokens.accept(".uni");
+        if tokens.accept("(") {
+            tokens.by_ref().take(8).find(|token| *token == ")");
+            tokens.accept(",");
+        }
+        Some(tokens.next())
+    })
+    .flatten()
+}
+
+/// nvcc names its release in the opening comment.
+fn compiler(text: &[u8]) -> Option<String> {
+    let opening = String::from_utf8_lossy(&text[..text.len().min(limits::LABEL_BYTES)]);
+    let start = opening.find("Cuda compilation tools")?;
+    opening[start..].lines().next().map(Into::into)
+}

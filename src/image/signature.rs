@@ -1,0 +1,203 @@
+//! What a mangled name says about a kernel's parameters.
+
+use super::{Param, ParamKind, limits};
+use std::fmt::{self, Write};
+use std::ops::Range;
+
+/// A demangled name, and where its parameter types stand in it.
+#[derive(Debug)]
+pub struct Signature {
+    pub demangled: String,
+    types: Vec<Type>,
+}
+
+#[derive(Debug)]
+struct Type {
+    text: Range<usize>,
+    kind: ParamKind,
+    size: Option<u32>,
+}
+
+/// Substitutions let a short name expand exponentially, so the output is cut off.
+struct Bounded(String);
+
+impl Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        if self.0.len() + text.len() > limits::DEMANGLED_BYTES {
+            return Err(fmt::Error);
+        }
+        self.0.write_str(text)
+    }
+}
+
+pub fn demangle(name: &str) -> Option<String> {
+    if !(name.starts_with("_Z") || name.starts_with("_R")) || name.len() > limits::DEMANGLED_BYTES {
+        return None;
+    }
+    let mut text = Bounded(String::new());
+    // Rust's older scheme is C++'s with no parameter list, so only Rust's names pass this.
+    if let Ok(rust) = rustc_demangle::try_demangle(name) {
+        write!(text, "{rust:#}").ok()?;
+    } else {
+        let symbol = cpp_demangle::Symbol::new(name).ok()?;
+        symbol
+            .structured_demangle(&mut text, &Default::default())
+            .ok()?;
+    }
+    Some(text.0)
+}
+
+impl Signature {
+    /// `None` for a name that is not mangled.
+    pub fn of(name: &str) -> Option<Self> {
+        let demangled = demangle(name)?;
+        let describe = |text: Range<usize>| {
+            let (kind, size) = kind_of_type(&demangled[text.clone()]);
+            Type { text, kind, size }
+        };
+        let types = parameter_list(&demangled)
+            .unwrap_or_default()
+            .into_iter()
+            .map(describe)
+            .collect();
+        Some(Self { demangled, types })
+    }
+
+    /// Each parameter's kind and type, or `None` where the name does not agree with the layout,
+    /// as when the compiler dropped an empty structure.
+    pub fn describe<'a>(
+        &'a self,
+        params: &'a [Param],
+    ) -> Option<impl Iterator<Item = (ParamKind, &'a str)>> {
+        let pairs = self.types.iter().zip(params);
+        let agrees = |(stated, param): (&Type, &Param)| {
+            let is_number = matches!(stated.kind, ParamKind::Integer | ParamKind::Float);
+            match param.kind {
+                ParamKind::SharedPointer { .. } => stated.kind == ParamKind::Pointer,
+                ParamKind::Pointer if is_number => false,
+                _ => stated.size.is_none_or(|size| size == param.size),
+            }
+        };
+        (self.types.len() == params.len() && pairs.clone().all(agrees)).then(|| {
+            pairs.map(|(stated, param)| {
+                let kind = match (param.kind, stated.kind) {
+                    (ParamKind::Unknown | ParamKind::Value, kind) if kind != ParamKind::Unknown => {
+                        kind
+                    }
+                    (kind, _) => kind,
+                };
+                (kind, &self.demangled[stated.text.clone()])
+            })
+        })
+    }
+
+    pub fn apply(&self, params: &mut [Param]) {
+        let described = self.describe(params).into_iter().flatten();
+        let described: Vec<_> = described
+            .map(|(kind, text)| (kind, text.to_owned()))
+            .collect();
+        for (param, (kind, type_name)) in params.iter_mut().zip(described) {
+            param.kind = kind;
+            param.type_name = Some(type_name);
+        }
+    }
+}
+
+/// The ranges of the types between the last pair of parentheses.
+fn parameter_list(demangled: &str) -> Option<Vec<Range<usize>>> {
+    let text = demangled.strip_suffix(')')?;
+    let mut types = Vec::new();
+    let (mut end, mut parentheses, mut angles) = (text.len(), 0_u32, 0_u32);
+    for (index, byte) in text.bytes().enumerate().rev() {
+        match byte {
+            b'(' if parentheses == 0 => {
+                types.extend((index + 1 < end).then_some(index + 1..end));
+                types.reverse();
+                return (angles == 0).then_some(types);
+            }
+            b')' | b'}' | b']' => parentheses += 1,
+            b'(' | b'{' | b'[' => parentheses = parentheses.checked_sub(1)?,
+            b'>' if parentheses == 0 => angles += 1,
+            b'<' if parentheses == 0 => angles = angles.checked_sub(1)?,
+            b',' if parentheses == 0 && angles == 0 => {
+                types.push(end - text[index + 1..end].trim_start().len()..end);
+                end = index;
+            }
+            _ => {}
+        }
+    }
+    None
+}
+
+/// The name of what stands before a demangled name's parameter list, without its result type.
+pub fn function_name(demangled: &str) -> &str {
+    let list = parameter_list(demangled).map(|types| {
+        types
+            .first()
+            .map_or(demangled.len() - 1, |first| first.start)
+    });
+    let name = list
+        .and_then(|start| demangled[..start].strip_suffix('('))
+        .unwrap_or(demangled);
+    name.strip_prefix("void ").unwrap_or(name)
+}
+
+/// A type without the qualifiers at its end.
+pub fn unqualified(mut text: &str) -> &str {
+    const QUALIFIERS: [&str; 4] = [" const", " volatile", " restrict", " __restrict"];
+    while let Some(rest) = QUALIFIERS.iter().find_map(|word| text.strip_suffix(word)) {
+        text = rest;
+    }
+    text
+}
+
+/// The argument type, such as `f32`, of a C++ or OpenCL number type.
+pub fn number_type(text: &str) -> Option<(&'static str, u32)> {
+    Some(match text {
+        "char" | "signed char" => ("i8", 1),
+        "bool" | "unsigned char" | "uchar" | "char8_t" => ("u8", 1),
+        "short" => ("i16", 2),
+        "unsigned short" | "ushort" | "char16_t" => ("u16", 2),
+        "int" => ("i32", 4),
+        "unsigned int" | "uint" | "char32_t" => ("u32", 4),
+        "long" | "long long" => ("i64", 8),
+        "unsigned long" | "unsigned long long" | "ulong" => ("u64", 8),
+        "half" | "_Float16" | "__half" => ("f16", 2),
+        "std::bfloat16_t" | "__bf16" | "__nv_bfloat16" | "__hip_bfloat16" | "hip_bfloat16" => {
+            ("bf16", 2)
+        }
+        "float" => ("f32", 4),
+        "double" => ("f64", 8),
+        _ => return None,
+    })
+}
+
+/// The kind of a source type, and its size where the name alone settles that.
+pub fn kind_of_type(text: &str) -> (ParamKind, Option<u32>) {
+    let text = unqualified(text);
+    if let Some((name, size)) = number_type(text) {
+        let kind = if name.contains('f') {
+            ParamKind::Float
+        } else {
+            ParamKind::Integer
+        };
+        return (kind, Some(size));
+    }
+    if text.ends_with(['*', '&']) && !text.ends_with("::*") {
+        return (ParamKind::Pointer, Some(8));
+    }
+    if text == "CUtensorMap_st" {
+        return (ParamKind::TensorMap, Some(128));
+    }
+    // A member of a template, such as `Traits<T>::pointer`, can be an alias of anything.
+    let is_class = text.ends_with('>') || !text.contains('>');
+    let is_plain = !text.ends_with([')', ']', '.', '*']) && !text.starts_with("decltype");
+    (
+        if is_class && is_plain {
+            ParamKind::Value
+        } else {
+            ParamKind::Unknown
+        },
+        None,
+    )
+}

@@ -1,0 +1,115 @@
+//! AMD's processors, from LLVM's "AMDGPU Usage" guide and its back end's occupancy rules.
+
+use super::unit::{Barriers, Unit};
+
+/// Processors whose compute units hold the same resources.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Family {
+    Gfx6,
+    Gfx7,
+    /// With gfx8, and gfx908, whose accumulators are a register file of their own.
+    Gfx9,
+    /// One file for vector and accumulator registers.
+    Cdna2,
+    Cdna4,
+    Rdna1,
+    Rdna2,
+    /// The larger RDNA 3 and 4 chips, with half as many registers again.
+    RdnaLarge,
+    /// Known by name only.
+    Unlisted,
+}
+
+use Family::*;
+
+/// The number in `e_flags`, the name and the family.
+#[rustfmt::skip]
+const PROCESSORS: &[(u8, &str, Family)] = &[
+    (0x20, "gfx600", Gfx6), (0x21, "gfx601", Gfx6), (0x3a, "gfx602", Gfx6),
+    (0x22, "gfx700", Gfx7), (0x23, "gfx701", Gfx7), (0x24, "gfx702", Gfx7),
+    (0x25, "gfx703", Gfx7), (0x26, "gfx704", Gfx7), (0x3b, "gfx705", Gfx7),
+    (0x28, "gfx801", Gfx9), (0x29, "gfx802", Gfx9), (0x2a, "gfx803", Gfx9),
+    (0x3c, "gfx805", Gfx9), (0x2b, "gfx810", Gfx9),
+    (0x2c, "gfx900", Gfx9), (0x2d, "gfx902", Gfx9), (0x2e, "gfx904", Gfx9), (0x2f, "gfx906", Gfx9),
+    (0x30, "gfx908", Gfx9), (0x31, "gfx909", Gfx9), (0x32, "gfx90c", Gfx9),
+    (0x3f, "gfx90a", Cdna2), (0x40, "gfx940", Cdna2), (0x4b, "gfx941", Cdna2), (0x4c, "gfx942", Cdna2),
+    (0x4f, "gfx950", Cdna4),
+    (0x33, "gfx1010", Rdna1), (0x34, "gfx1011", Rdna1), (0x35, "gfx1012", Rdna1), (0x42, "gfx1013", Rdna1),
+    (0x36, "gfx1030", Rdna2), (0x37, "gfx1031", Rdna2), (0x38, "gfx1032", Rdna2), (0x39, "gfx1033", Rdna2),
+    (0x3e, "gfx1034", Rdna2), (0x3d, "gfx1035", Rdna2), (0x45, "gfx1036", Rdna2),
+    (0x41, "gfx1100", RdnaLarge), (0x46, "gfx1101", RdnaLarge), (0x47, "gfx1102", Rdna2), (0x44, "gfx1103", Rdna2),
+    (0x43, "gfx1150", Rdna2), (0x4a, "gfx1151", RdnaLarge), (0x55, "gfx1152", Rdna2), (0x58, "gfx1153", Rdna2),
+    (0x48, "gfx1200", RdnaLarge), (0x4e, "gfx1201", RdnaLarge),
+    (0x49, "gfx1250", Unlisted), (0x5a, "gfx1251", Unlisted),
+    // A generic target has the resources of its smallest member.
+    (0x51, "gfx9-generic", Gfx9), (0x5f, "gfx9-4-generic", Cdna2),
+    (0x52, "gfx10-1-generic", Rdna1), (0x53, "gfx10-3-generic", Rdna2),
+    (0x54, "gfx11-generic", Rdna2), (0x59, "gfx12-generic", RdnaLarge),
+];
+
+pub fn processor(machine: u8) -> Option<&'static str> {
+    let known = PROCESSORS.iter().find(|(number, ..)| *number == machine);
+    known.map(|(_, name, _)| *name)
+}
+
+/// The processors that a generic target runs on; none for any other target.
+#[rustfmt::skip]
+pub fn generic_members(arch: &str) -> &'static [&'static str] {
+    match arch {
+        "gfx9-generic" => &["gfx900", "gfx902", "gfx904", "gfx906", "gfx909", "gfx90c"],
+        "gfx9-4-generic" => &["gfx940", "gfx941", "gfx942", "gfx950"],
+        "gfx10-1-generic" => &["gfx1010", "gfx1011", "gfx1012", "gfx1013"],
+        "gfx10-3-generic" => &["gfx1030", "gfx1031", "gfx1032", "gfx1033", "gfx1034", "gfx1035", "gfx1036"],
+        "gfx11-generic" => &["gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153"],
+        "gfx12-generic" => &["gfx1200", "gfx1201"],
+        _ => &[],
+    }
+}
+
+pub fn unit(arch: &str, wave_size: Option<u32>, wgp_mode: bool) -> Option<Unit> {
+    let &(.., family) = PROCESSORS.iter().find(|(_, name, _)| *name == arch)?;
+    // Waves per SIMD, then registers per lane and their granule at the native wave size.
+    let (warps_per_simd, registers, register_granule) = match family {
+        Gfx6 | Gfx7 | Gfx9 => (10, 256, 4),
+        Cdna2 | Cdna4 => (8, 512, 8),
+        Rdna1 => (20, 1024, 8),
+        Rdna2 => (16, 1024, 16),
+        RdnaLarge => (16, 1536, 24),
+        Unlisted => return None,
+    };
+    let (shared_per_group, shared_granule) = match family {
+        Gfx6 => (32 << 10, 256),
+        Cdna4 => (160 << 10, 1280),
+        _ => (64 << 10, 512),
+    };
+    let is_rdna = family >= Rdna1;
+    let warp_size = if is_rdna && wave_size != Some(64) {
+        32
+    } else {
+        64
+    };
+    // A wave of 64 on SIMDs of 32 lanes takes two physical registers for each one it names.
+    let widening = if is_rdna { warp_size / 32 } else { 1 };
+    let compute_units = if is_rdna && wgp_mode { 2 } else { 1 };
+    let simds = if is_rdna { 2 * compute_units } else { 4 };
+    Some(Unit {
+        name: if compute_units == 2 { "WGP" } else { "CU" },
+        warp_size,
+        simds,
+        warps_per_simd,
+        max_groups: simds * warps_per_simd,
+        registers: registers / widening,
+        register_granule: register_granule / widening,
+        registers_per_group: None,
+        scalar_register_steps: match family {
+            Gfx6 | Gfx7 => &[48, 56, 64, 72, 80],
+            Gfx9 | Cdna2 | Cdna4 => &[80, 88, 100],
+            _ => &[],
+        },
+        barriers: Barriers::OnePerGroup(16 * compute_units),
+        shared: shared_per_group * u64::from(compute_units),
+        shared_per_group,
+        shared_reserved_per_group: 0,
+        shared_granule,
+    })
+}
