@@ -26,8 +26,12 @@ pub enum ErrorKind {
     NoDevice,
     /// A driver call failed for a reason that is not the user's input.
     Driver,
-    /// A driver call did not return in time.
+    /// A kernel or a driver call did not finish in time.
     Timeout,
+    /// The kernel ran, and a check of what it did failed.
+    CheckFailed,
+    /// The kernel faulted.
+    Fault,
 }
 
 impl ErrorKind {
@@ -50,6 +54,8 @@ impl ErrorKind {
             Self::BadInput | Self::Refused => Exit::BadInput,
             Self::NoDevice | Self::Driver => Exit::NoDevice,
             Self::Timeout => Exit::Timeout,
+            Self::CheckFailed => Exit::CheckFailed,
+            Self::Fault => Exit::Fault,
         }
     }
 }

@@ -43,6 +43,51 @@ pub fn binary_size(bytes: u64) -> String {
     )
 }
 
+/// `256`, `0x100`, `48KiB`, `1MiB`.
+pub fn parse_size(text: &str) -> Result<u64, String> {
+    let units = [("KiB", 10), ("MiB", 20), ("GiB", 30), ("B", 0)];
+    let (digits, shift) = units
+        .iter()
+        .filter(|_| !text.starts_with("0x"))
+        .find_map(|(unit, shift)| Some((text.strip_suffix(unit)?.trim_end(), *shift)))
+        .unwrap_or((text, 0));
+    let number = match digits.strip_prefix("0x") {
+        Some(hex) => u64::from_str_radix(hex, 16),
+        None => digits.parse(),
+    };
+    let too_large = || format!("`{text}` is too large: a size must be below 2^64 bytes");
+    match number {
+        Ok(number) => number.checked_mul(1 << shift).ok_or_else(too_large),
+        Err(error) if *error.kind() == std::num::IntErrorKind::PosOverflow => Err(too_large()),
+        Err(_) => Err(format!(
+            "`{text}` is not a size: give a whole number of bytes, 0 or more, such as 256 or 48KiB"
+        )),
+    }
+}
+
+/// `4` or `4,2`: the axes that matter, as `--grid` and `--block` take them.
+pub fn axes(lengths: [u32; 3]) -> String {
+    match lengths {
+        [x, 1, 1] => format!("{x}"),
+        [x, y, 1] => format!("{x},{y}"),
+        [x, y, z] => format!("{x},{y},{z}"),
+    }
+}
+
+/// The first few of some names, and how many more there are.
+pub fn some_of<T: AsRef<str>>(names: &[T], separator: &str) -> String {
+    const SHOWN: usize = 20;
+    let mut shown: Vec<_> = names
+        .iter()
+        .take(SHOWN)
+        .map(|name| name.as_ref().to_owned())
+        .collect();
+    if names.len() > SHOWN {
+        shown.push(format!("and {} more", names.len() - SHOWN));
+    }
+    shown.join(separator)
+}
+
 /// One word of a command line that a POSIX shell reads back unchanged.
 pub fn shell_word(word: &str) -> Cow<'_, str> {
     let is_plain = |c: char| c.is_alphanumeric() || "-_./:=@,+%".contains(c);

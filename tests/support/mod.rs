@@ -64,6 +64,19 @@ impl Finished {
         self
     }
 
+    /// As [`Finished::json`], held against `docs/schema/NAME.json` as well.
+    #[track_caller]
+    pub fn valid(&self, name: &str) -> Value {
+        let (document, mut schemas) = (self.json(), boon::Schemas::new());
+        let schema =
+            boon::Compiler::new().compile(&format!("docs/schema/{name}.json"), &mut schemas);
+        let schema = schema.unwrap_or_else(|error| panic!("{error:#}"));
+        if let Err(error) = schemas.validate(&document, schema) {
+            panic!("{error:#}\n{self}");
+        }
+        document
+    }
+
     /// Standard output, which must be exactly one JSON document.
     #[track_caller]
     pub fn json(&self) -> Value {
