@@ -1,0 +1,161 @@
+//! The floating-point formats of 16 bits and fewer, rounded once from `f64`.
+
+#[derive(Clone, Copy, Debug)]
+pub struct Minifloat {
+    exponent_bits: u32,
+    fraction_bits: u32,
+    bias: i32,
+    specials: Specials,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Specials {
+    /// The top exponent holds the infinities and NaNs.
+    Ieee,
+    /// No infinity; a magnitude of all ones is NaN.
+    Finite,
+    /// No infinity; what would be negative zero is NaN.
+    FiniteUnsignedZero,
+}
+
+impl Minifloat {
+    pub const F16: Self = Self::new(5, 10, 15, Specials::Ieee);
+    pub const BF16: Self = Self::new(8, 7, 127, Specials::Ieee);
+    pub const E4M3: Self = Self::new(4, 3, 7, Specials::Finite);
+    pub const E5M2: Self = Self::new(5, 2, 15, Specials::Ieee);
+    pub const E4M3_FNUZ: Self = Self::new(4, 3, 8, Specials::FiniteUnsignedZero);
+    pub const E5M2_FNUZ: Self = Self::new(5, 2, 16, Specials::FiniteUnsignedZero);
+
+    const fn new(exponent_bits: u32, fraction_bits: u32, bias: i32, specials: Specials) -> Self {
+        Self {
+            exponent_bits,
+            fraction_bits,
+            bias,
+            specials,
+        }
+    }
+
+    fn sign_bit(self) -> u64 {
+        1 << (self.exponent_bits + self.fraction_bits)
+    }
+
+    /// The bits of the largest finite number.
+    pub fn max_finite(self) -> u64 {
+        let all_ones = self.sign_bit() - 1;
+        match self.specials {
+            Specials::Ieee => all_ones - (1 << self.fraction_bits),
+            Specials::Finite => all_ones - 1,
+            Specials::FiniteUnsignedZero => all_ones,
+        }
+    }
+
+    pub fn nan(self) -> u64 {
+        match self.specials {
+            Specials::Ieee => self.max_finite() + 1 + (1 << (self.fraction_bits - 1)),
+            Specials::Finite => self.sign_bit() - 1,
+            Specials::FiniteUnsignedZero => self.sign_bit(),
+        }
+    }
+
+    pub fn decode(self, bits: u64) -> f64 {
+        let magnitude = bits & (self.sign_bit() - 1);
+        let value = if bits == self.nan() {
+            f64::NAN
+        } else if magnitude <= self.max_finite() {
+            // Subnormals share the scale of exponent 1, without the leading one.
+            let exponent = (magnitude >> self.fraction_bits).max(1);
+            let significand = magnitude - ((exponent - 1) << self.fraction_bits);
+            significand as f64
+                * power_of_two(exponent as i32 - self.bias - self.fraction_bits as i32)
+        } else if self.specials == Specials::Ieee && magnitude == self.max_finite() + 1 {
+            f64::INFINITY
+        } else {
+            f64::NAN
+        };
+        if bits & self.sign_bit() == 0 {
+            value
+        } else {
+            -value
+        }
+    }
+
+    /// Rounds to nearest even. What is too large becomes infinity, or NaN where there is none.
+    pub fn encode(self, value: f64) -> u64 {
+        if value.is_nan() {
+            return self.nan();
+        }
+        let unbiased = (value.abs().to_bits() >> 52) as i32 - 1023;
+        let exponent = (unbiased + self.bias).clamp(1, 1 << self.exponent_bits);
+        let scale = power_of_two(self.bias + self.fraction_bits as i32 - exponent);
+        let significand = (value.abs() * scale).round_ties_even() as u64;
+        // A significand that rounds up to the next power of two carries into the exponent.
+        let magnitude = significand.saturating_add((exponent as u64 - 1) << self.fraction_bits);
+        let sign = if value.is_sign_negative() {
+            self.sign_bit()
+        } else {
+            0
+        };
+        match self.specials {
+            Specials::Ieee => sign | magnitude.min(self.max_finite() + 1),
+            _ if magnitude > self.max_finite() => self.nan(),
+            Specials::FiniteUnsignedZero if magnitude == 0 => 0,
+            _ => sign | magnitude,
+        }
+    }
+}
+
+fn power_of_two(exponent: i32) -> f64 {
+    f64::from_bits(((exponent + 1023) as u64) << 52)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sixteen_bit_formats_agree_with_the_half_crate() {
+        let same = |a: f64, b: f64| a.to_bits() == b.to_bits() || (a.is_nan() && b.is_nan());
+        for bits in 0..=u16::MAX {
+            assert!(same(
+                Minifloat::F16.decode(bits.into()),
+                half::f16::from_bits(bits).to_f64()
+            ));
+            assert!(same(
+                Minifloat::BF16.decode(bits.into()),
+                half::bf16::from_bits(bits).to_f64()
+            ));
+        }
+        // A step of 0x1000 lands on every tie of both formats.
+        let values = (0..=u32::MAX)
+            .step_by(0x1000)
+            .flat_map(|bits| [bits, bits + 1])
+            .map(f32::from_bits);
+        for value in values.filter(|value| !value.is_nan()) {
+            assert_eq!(
+                Minifloat::F16.encode(value.into()),
+                u64::from(half::f16::from_f32(value).to_bits())
+            );
+            assert_eq!(
+                Minifloat::BF16.encode(value.into()),
+                u64::from(half::bf16::from_f32(value).to_bits())
+            );
+        }
+    }
+
+    #[test]
+    fn eight_bit_formats_have_their_published_ranges() {
+        let formats = [
+            (Minifloat::E4M3, 448.0, -9),
+            (Minifloat::E5M2, 57344.0, -16),
+            (Minifloat::E4M3_FNUZ, 240.0, -10),
+            (Minifloat::E5M2_FNUZ, 57344.0, -17),
+        ];
+        for (format, largest, smallest_exponent) in formats {
+            assert_eq!(format.decode(format.max_finite()), largest);
+            assert_eq!(format.decode(1), 2f64.powi(smallest_exponent));
+            for bits in (0..256).filter(|&bits| !format.decode(bits).is_nan()) {
+                assert_eq!(format.encode(format.decode(bits)), bits);
+            }
+        }
+    }
+}
