@@ -3,17 +3,20 @@
 //! Validation, geometry and the OpenMP set-up happen once, in `launch`. A back end trusts what it
 //! is given and reports only what its driver says.
 
+pub mod cuda;
 mod device_info;
 pub mod emu;
 #[cfg(feature = "hip")]
 pub mod hip;
 pub mod hsa;
+pub mod select;
 pub mod survey;
 
 pub use device_info::{DeviceInfo, Unavailable};
 
 use crate::finding::Completion;
 use crate::image::{Image, Kernel};
+use crate::target::Vendor;
 use anyhow::Result;
 use std::time::Duration;
 
@@ -26,6 +29,33 @@ pub trait Backend: Send + Sync {
 
     /// Opens one of [`Backend::devices`].
     fn open(&self, device: &DeviceInfo) -> Result<Box<dyn Device>>;
+}
+
+/// The back ends for real GPUs, in the order in which `run` tries them.
+pub fn hardware() -> &'static [&'static dyn Backend] {
+    &[
+        &cuda::Cuda,
+        &hsa::Hsa,
+        #[cfg(feature = "hip")]
+        &hip::Hip,
+    ]
+}
+
+/// Whose code the back end of this name runs.
+pub fn vendor_of(backend: &str) -> Vendor {
+    if backend == "cuda" {
+        Vendor::Nvidia
+    } else {
+        Vendor::Amd
+    }
+}
+
+/// Ends the process without running the drivers' exit handlers, which take tens of milliseconds
+/// and wait forever on a hung kernel. The operating system releases the devices.
+#[allow(unsafe_code)]
+pub fn leave(code: i32) -> ! {
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(code) }
 }
 
 /// An open device. Dropping it frees nothing on a real GPU: teardown can wait forever on a hung
@@ -49,12 +79,21 @@ pub trait Device {
 
     fn read(&mut self, address: u64, bytes: &mut [u8]) -> Result<()>;
 
+    /// Copies between two allocations of this device.
+    fn copy(&mut self, from: Region, to: u64) -> Result<()>;
+
     /// Runs the kernel and waits for it, at most for its time limit.
     fn launch(&mut self, launch: &Launch) -> Result<Completion>;
 
     /// As [`Device::launch`], with the time between the kernel's start and end on the device's own
-    /// clock if it finished. The emulator has no such clock and gives an error.
+    /// clock if it finished. The same launch must have finished once through [`Device::launch`].
+    /// The emulator has no such clock and gives an error.
     fn time(&mut self, launch: &Launch, cache: Cache) -> Result<(Completion, Option<Duration>)>;
+
+    /// What is holding the GPU's clocks down right now, where the driver tells.
+    fn throttling(&mut self) -> Option<String> {
+        None
+    }
 }
 
 /// The largest piece that one [`Device::write`] or [`Device::read`] is asked to move.
@@ -95,6 +134,8 @@ pub struct Launch<'a> {
     pub dynamic_shared: u32,
     /// Bytes per thread for a kernel with a dynamic call stack; `None` leaves the default.
     pub stack_bytes: Option<u32>,
+    /// Bytes for device-side `malloc`, where the driver provides it; `None` leaves the default.
+    pub heap_bytes: Option<u64>,
     /// The explicit parameters, each at its offset. The back end adds the hidden ones.
     pub arguments: &'a [u8],
     pub timeout: Option<Duration>,
@@ -113,7 +154,9 @@ pub struct Emulation {
 }
 
 /// The state of the GPU's last-level cache when a timed kernel starts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize, serde::Deserialize,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Cache {
     /// Evicted before the timed span.

@@ -1,0 +1,252 @@
+//! The entry points of `libcuda` that this back end uses, as `cuda.h` declares them.
+
+use crate::error::ErrorKind;
+use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::fmt;
+use std::path::PathBuf;
+
+/// The driver's own name. The unversioned `libcuda.so` is often the toolkit's stub.
+pub const LIBRARY: &str = "libcuda.so.1";
+
+/// Any of the driver's opaque objects: a context, module, function, stream or event.
+pub type Handle = *mut c_void;
+
+pub mod status {
+    pub const INVALID_VALUE: i32 = 1;
+    pub const OUT_OF_MEMORY: i32 = 2;
+    pub const STUB_LIBRARY: i32 = 34;
+    pub const NO_DEVICE: i32 = 100;
+    pub const INVALID_DEVICE: i32 = 101;
+    pub const NO_BINARY_FOR_GPU: i32 = 209;
+    pub const UNSUPPORTED_PTX_VERSION: i32 = 222;
+    pub const NOT_FOUND: i32 = 500;
+    pub const NOT_READY: i32 = 600;
+    pub const ILLEGAL_ADDRESS: i32 = 700;
+    pub const LAUNCH_OUT_OF_RESOURCES: i32 = 701;
+    pub const LAUNCH_TIMEOUT: i32 = 702;
+    pub const ASSERT: i32 = 710;
+    pub const LAUNCH_FAILED: i32 = 719;
+    pub const COOPERATIVE_LAUNCH_TOO_LARGE: i32 = 720;
+    pub const SYSTEM_NOT_READY: i32 = 802;
+    pub const SYSTEM_DRIVER_MISMATCH: i32 = 803;
+    pub const COMPAT_NOT_SUPPORTED: i32 = 804;
+    pub const INVALID_CLUSTER_SIZE: i32 = 912;
+}
+
+/// `CUlaunchAttribute`.
+#[repr(C, align(8))]
+pub struct LaunchAttribute {
+    id: c_uint,
+    padding: c_uint,
+    value: [c_uint; 16],
+}
+
+impl LaunchAttribute {
+    pub fn cooperative() -> Self {
+        Self::new(2, &[1])
+    }
+
+    pub fn cluster(shape: [u32; 3]) -> Self {
+        Self::new(4, &shape)
+    }
+
+    fn new(id: c_uint, words: &[c_uint]) -> Self {
+        let mut value = [0; 16];
+        value[..words.len()].copy_from_slice(words);
+        Self {
+            id,
+            padding: 0,
+            value,
+        }
+    }
+}
+
+/// `CUlaunchConfig`.
+#[repr(C)]
+pub struct LaunchConfig {
+    pub grid: [c_uint; 3],
+    pub block: [c_uint; 3],
+    pub dynamic_shared: c_uint,
+    pub stream: Handle,
+    pub attributes: *const LaunchAttribute,
+    pub attribute_count: c_uint,
+}
+
+/// A driver call that did not succeed.
+#[derive(Clone, Debug)]
+pub struct CallError {
+    pub call: &'static str,
+    /// `None` when this driver is too old to have the call.
+    pub status: Option<i32>,
+    /// The driver's name and words for the status.
+    pub meaning: String,
+}
+
+impl CallError {
+    pub fn is(&self, status: i32) -> bool {
+        self.status == Some(status)
+    }
+}
+
+impl fmt::Display for CallError {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} failed: {}", self.call, self.meaning)
+    }
+}
+
+impl From<CallError> for anyhow::Error {
+    fn from(error: CallError) -> Self {
+        ErrorKind::Driver.error(error.to_string())
+    }
+}
+
+pub type CallResult<T = ()> = Result<T, CallError>;
+
+/// The address of an entry point. With `cuda-link`, the linker supplies those that
+/// `cuda-driver-sys` declares; only the address is taken, because that crate types statuses as an
+/// enum which newer drivers exceed. Calls newer than the crate are looked up by name.
+macro_rules! address {
+    (linked $name:ident in $library:ident) => {{
+        #[cfg(feature = "cuda-link")]
+        let address = Some(cuda_driver_sys::$name as *mut c_void);
+        #[cfg(not(feature = "cuda-link"))]
+        let address = address!(newer $name in $library);
+        address
+    }};
+    (newer $name:ident in $library:ident) => {
+        // SAFETY: only the address is read here.
+        unsafe { $library.get::<*mut c_void>(stringify!($name)) }.ok().map(|symbol| symbol.into_raw())
+    };
+}
+
+macro_rules! entry_points {
+    ($($binding:ident $name:ident($($parameter:ident: $type:ty),*);)*) => {
+        #[allow(non_snake_case)]
+        pub struct Driver {
+            _library: Library,
+            $($name: Option<unsafe extern "C" fn($($type),*) -> c_int>,)*
+        }
+
+        // The two calls that name a status are used through their pointers alone.
+        #[allow(non_snake_case, dead_code, clippy::too_many_arguments)]
+        impl Driver {
+            fn bind(library: Library) -> Self {
+                Self {
+                    $($name: address!($binding $name in library).map(|address| {
+                        // SAFETY: the signature is the one in `cuda.h`.
+                        unsafe {
+                            std::mem::transmute::<*mut c_void, unsafe extern "C" fn($($type),*) -> c_int>(address)
+                        }
+                    }),)*
+                    _library: library,
+                }
+            }
+
+            $(
+                /// # Safety
+                /// The arguments must be as the CUDA driver API documents for this call.
+                pub unsafe fn $name(&self, $($parameter: $type),*) -> CallResult {
+                    crate::backends::survey::entering(stringify!($name));
+                    // SAFETY: the caller vouches for the arguments.
+                    let status = self.$name.map(|call| unsafe { call($($parameter),*) });
+                    self.check(stringify!($name), status)
+                }
+            )*
+        }
+    };
+}
+
+entry_points! {
+    linked cuInit(flags: c_uint);
+    linked cuDriverGetVersion(version: *mut c_int);
+    linked cuGetErrorName(status: c_int, text: *mut *const c_char);
+    linked cuGetErrorString(status: c_int, text: *mut *const c_char);
+    linked cuDeviceGetCount(count: *mut c_int);
+    linked cuDeviceGet(device: *mut c_int, ordinal: c_int);
+    linked cuDeviceGetName(name: *mut u8, length: c_int, device: c_int);
+    linked cuDeviceGetUuid(uuid: *mut [u8; 16], device: c_int);
+    newer cuDeviceGetUuid_v2(uuid: *mut [u8; 16], device: c_int);
+    linked cuDeviceTotalMem_v2(bytes: *mut usize, device: c_int);
+    linked cuDeviceGetAttribute(value: *mut c_int, attribute: c_int, device: c_int);
+    linked cuDevicePrimaryCtxRetain(context: *mut Handle, device: c_int);
+    linked cuCtxSetCurrent(context: Handle);
+    linked cuCtxSetLimit(limit: c_int, value: usize);
+    linked cuCtxSynchronize();
+    linked cuModuleLoadDataEx(module: *mut Handle, image: *const u8, option_count: c_uint, options: *const c_int, values: *mut *mut c_void);
+    linked cuModuleGetFunction(function: *mut Handle, module: Handle, name: *const c_char);
+    linked cuModuleGetGlobal_v2(address: *mut u64, bytes: *mut usize, module: Handle, name: *const c_char);
+    linked cuFuncGetAttribute(value: *mut c_int, attribute: c_int, function: Handle);
+    linked cuFuncSetAttribute(function: Handle, attribute: c_int, value: c_int);
+    linked cuMemGetInfo_v2(free: *mut usize, total: *mut usize);
+    linked cuMemAlloc_v2(address: *mut u64, bytes: usize);
+    linked cuMemFree_v2(address: u64);
+    linked cuMemHostAlloc(memory: *mut *mut c_void, bytes: usize, flags: c_uint);
+    linked cuMemHostGetDevicePointer_v2(address: *mut u64, memory: *mut c_void, flags: c_uint);
+    linked cuMemcpyHtoD_v2(to: u64, from: *const u8, bytes: usize);
+    linked cuMemcpyDtoH_v2(to: *mut u8, from: u64, bytes: usize);
+    linked cuMemcpyDtoD_v2(to: u64, from: u64, bytes: usize);
+    linked cuLaunchKernel(function: Handle, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, block_x: c_uint, block_y: c_uint, block_z: c_uint, dynamic_shared: c_uint, stream: Handle, parameters: *mut *mut c_void, extra: *mut *mut c_void);
+    newer cuLaunchKernelEx(config: *const LaunchConfig, function: Handle, parameters: *mut *mut c_void, extra: *mut *mut c_void);
+    linked cuStreamQuery(stream: Handle);
+    newer cuStreamWaitValue32_v2(stream: Handle, address: u64, value: u32, flags: c_uint);
+    linked cuEventCreate(event: *mut Handle, flags: c_uint);
+    linked cuEventRecord(event: Handle, stream: Handle);
+    linked cuEventElapsedTime(milliseconds: *mut f32, start: Handle, end: Handle);
+}
+
+impl Driver {
+    pub fn open() -> Result<Self, libloading::Error> {
+        // SAFETY: the driver's initialisers have no preconditions. With `cuda-link` the library is
+        // already mapped, and this only finds it.
+        unsafe { Library::open(Some(LIBRARY), RTLD_NOW | RTLD_LOCAL) }.map(Self::bind)
+    }
+
+    /// The file that the dynamic linker chose.
+    pub fn path(&self) -> Option<PathBuf> {
+        let mut found = std::mem::MaybeUninit::<libc::Dl_info>::zeroed();
+        // SAFETY: on success `dladdr` fills the record, and its name lives as long as the library.
+        let name = unsafe {
+            if libc::dladdr(self.cuInit? as *const c_void, found.as_mut_ptr()) == 0 {
+                return None;
+            }
+            CStr::from_ptr(found.assume_init().dli_fname)
+        };
+        Some(name.to_string_lossy().into_owned().into())
+    }
+
+    fn check(&self, call: &'static str, status: Option<c_int>) -> CallResult {
+        let meaning = match status {
+            Some(0) => return Ok(()),
+            Some(status) => self.describe(status),
+            None => "this NVIDIA driver is too old to have it".into(),
+        };
+        Err(CallError {
+            call,
+            status,
+            meaning,
+        })
+    }
+
+    /// Such as `out of memory (CUDA_ERROR_OUT_OF_MEMORY, 2)`. A stub has no words for a status.
+    fn describe(&self, status: c_int) -> String {
+        let [words, name] = [self.cuGetErrorString, self.cuGetErrorName].map(|call| {
+            let mut text = std::ptr::null();
+            // SAFETY: on success the call stores a pointer to a static string.
+            unsafe {
+                (call?(status, &mut text) == 0 && !text.is_null())
+                    .then(|| CStr::from_ptr(text).to_string_lossy())
+            }
+        });
+        match (words, name) {
+            (Some(words), Some(name)) => format!("{words} ({name}, {status})"),
+            _ => format!("error {status}"),
+        }
+    }
+}
+
+/// The value that a call stores through its output pointer.
+pub fn output<T: Default>(call: impl FnOnce(*mut T) -> CallResult) -> CallResult<T> {
+    let mut value = T::default();
+    call(&mut value).map(|()| value)
+}

@@ -1,0 +1,139 @@
+//! Times one kernel with events, keeping the host's launch latency out.
+//!
+//! The stream waits at a gate while the host queues the events and the kernel, so the GPU meets
+//! them back to back however slowly they were submitted. Recording an event takes the GPU over a
+//! microsecond itself, so each sample measures that cost too and leaves it out.
+
+use super::device::{STREAM, load_module};
+use super::driver::{CallResult, Driver, Handle, output};
+use crate::backends::{Cache, DeviceInfo};
+use anyhow::Result;
+use std::ffi::c_void;
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+pub struct Timer {
+    driver: &'static Driver,
+    /// Host memory that the stream watches, and its address on the device.
+    gate: &'static AtomicU32,
+    gate_address: u64,
+    /// Three events in a row: nothing lies between the first two, and the kernel between the last two.
+    events: [Handle; 3],
+    cache_bytes: u64,
+    evictor: Option<Evictor>,
+}
+
+impl Timer {
+    pub fn new(driver: &'static Driver, device: &DeviceInfo) -> Result<Self> {
+        const DEVICE_MAPPED: u32 = 2;
+        // SAFETY: each call stores one value. The pinned word is page-aligned and never freed.
+        unsafe {
+            let word = output(|word| driver.cuMemHostAlloc(word, 4, DEVICE_MAPPED))?;
+            word.cast::<u32>().write(0);
+            let event = || output(|event| driver.cuEventCreate(event, 0));
+            Ok(Self {
+                driver,
+                gate: AtomicU32::from_ptr(word.cast()),
+                gate_address: output(|address| {
+                    driver.cuMemHostGetDevicePointer_v2(address, word, 0)
+                })?,
+                events: [event()?, event()?, event()?],
+                cache_bytes: device.details["l2_cache_bytes"].as_u64().unwrap_or(0),
+                evictor: None,
+            })
+        }
+    }
+
+    /// Queues whatever `enqueue` does between the events, and lets the stream go.
+    pub fn surround(&mut self, cache: Cache, enqueue: impl FnOnce() -> CallResult) -> Result<()> {
+        const UNTIL_EQUAL: u32 = 1;
+        if cache == Cache::Cold {
+            let evictor = match &mut self.evictor {
+                Some(evictor) => evictor,
+                unset => unset.insert(Evictor::new(self.driver, self.cache_bytes)?),
+            };
+            evictor.enqueue(self.driver)?;
+        }
+        let open = self.gate.load(Ordering::Relaxed).wrapping_add(1);
+        let [idle, start, end] = self.events;
+        // SAFETY: the gate and the events belong to this context.
+        let queued = unsafe {
+            (self
+                .driver
+                .cuStreamWaitValue32_v2(STREAM, self.gate_address, open, UNTIL_EQUAL))
+            .and_then(|()| self.driver.cuEventRecord(idle, STREAM))
+            .and_then(|()| self.driver.cuEventRecord(start, STREAM))
+            .and_then(|()| enqueue())
+            .and_then(|()| self.driver.cuEventRecord(end, STREAM))
+        };
+        // Opened after a failure too, or the stream would wait forever.
+        self.gate.store(open, Ordering::Release);
+        Ok(queued?)
+    }
+
+    /// Valid once the stream is idle.
+    pub fn elapsed(&self) -> Result<Duration> {
+        let [idle, start, end] = self.events;
+        // SAFETY: the call stores one float.
+        let between =
+            |from, to| output(|time| unsafe { self.driver.cuEventElapsedTime(time, from, to) });
+        let milliseconds = between(start, end)? - between(idle, start)?;
+        Ok(Duration::from_secs_f64(
+            f64::from(milliseconds).max(0.0) / 1e3,
+        ))
+    }
+}
+
+struct Evictor {
+    function: Handle,
+    address: u64,
+    bytes: u64,
+}
+
+impl Evictor {
+    /// The cache is not strictly least-recently-used, so reading its own size would leave survivors.
+    const CACHE_MULTIPLE: u64 = 4;
+    const THREADS: u32 = 256;
+    const BYTES_PER_THREAD: u64 = 16;
+
+    fn new(driver: &Driver, cache_bytes: u64) -> Result<Self> {
+        let module = load_module(driver, include_bytes!("evict.ptx"))?;
+        let bytes = (Self::CACHE_MULTIPLE * cache_bytes).max(32 << 20);
+        // SAFETY: each call stores one value.
+        unsafe {
+            Ok(Self {
+                function: output(|function| {
+                    driver.cuModuleGetFunction(function, module, c"evict".as_ptr())
+                })?,
+                address: output(|address| driver.cuMemAlloc_v2(address, bytes as usize))?,
+                bytes,
+            })
+        }
+    }
+
+    fn enqueue(&mut self, driver: &Driver) -> CallResult {
+        let groups =
+            self.bytes
+                .div_ceil(u64::from(Self::THREADS) * Self::BYTES_PER_THREAD) as u32;
+        let mut parameters: [*mut c_void; 2] =
+            [(&raw mut self.address).cast(), (&raw mut self.bytes).cast()];
+        // SAFETY: the parameters are the two that `evict.ptx` declares.
+        unsafe {
+            let parameters = parameters.as_mut_ptr();
+            driver.cuLaunchKernel(
+                self.function,
+                groups,
+                1,
+                1,
+                Self::THREADS,
+                1,
+                1,
+                0,
+                STREAM,
+                parameters,
+                null_mut(),
+            )
+        }
+    }
+}

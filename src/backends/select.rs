@@ -1,0 +1,231 @@
+//! What `--device` names, and which device a launch gets.
+
+use super::{Backend, DeviceInfo, Unavailable, hardware, hsa, survey, vendor_of};
+use crate::error::ErrorKind;
+use crate::target::Vendor;
+use anyhow::Result;
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+/// How long a driver may take to list its devices. A cold start of eight GPUs takes seconds.
+const LISTING_LIMIT: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Selector {
+    /// `gpu`: any real one.
+    AnyGpu,
+    /// `cuda`, `emu`: any device of that back end.
+    Backend(String),
+    /// `cuda:0`, `emu:gfx1030`.
+    Id(String),
+    /// In the full lower-case form, `0000:3b:00.0`.
+    PciAddress(String),
+    /// A UUID or the start of one, as `CUDA_VISIBLE_DEVICES` also allows.
+    Uuid(String),
+}
+
+impl FromStr for Selector {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let lower = text.to_lowercase();
+        let (backend, rest) = lower
+            .split_once(':')
+            .map_or((&*lower, None), |(backend, rest)| (backend, Some(rest)));
+        let is_uuid = |rest: &str| {
+            !rest.is_empty() && rest.chars().all(|c| c.is_ascii_hexdigit() || c == '-')
+        };
+        match (backend, rest) {
+            ("gpu", None) => Some(Self::AnyGpu),
+            ("cuda" | "hsa" | "hip" | "emu", None) => Some(Self::Backend(backend.into())),
+            ("cuda" | "hsa" | "hip", Some(index)) => index.parse().ok().map(|index: u32| Self::Id(format!("{backend}:{index}"))),
+            ("emu", Some(arch)) => arch.starts_with("gfx").then(|| Self::Id(lower.clone())),
+            _ if ["gpu-", "mig-"].iter().any(|kind| lower.strip_prefix(kind).is_some_and(is_uuid)) => Some(Self::Uuid(text.into())),
+            _ => pci_address(&lower).map(Self::PciAddress),
+        }
+        .ok_or_else(|| {
+            format!(
+                "`{text}` names no device: use cuda:0, hsa:0, hip:0, a PCI address, a UUID, gpu, emu or \
+                 emu:gfx90a, as `offload info` lists them"
+            )
+        })
+    }
+}
+
+/// `lspci` leaves the domain out, and `nvidia-smi` writes it with eight digits.
+fn pci_address(text: &str) -> Option<String> {
+    let (slot, function) = text.split_once('.')?;
+    let hex = |part| u32::from_str_radix(part, 16).ok();
+    let parts: Vec<_> = slot.split(':').map(hex).collect::<Option<_>>()?;
+    let (domain, bus, device) = match parts[..] {
+        [bus, device] => (0, bus, device),
+        [domain, bus, device] => (domain, bus, device),
+        _ => return None,
+    };
+    Some(format!(
+        "{domain:04x}:{bus:02x}:{device:02x}.{:x}",
+        hex(function)?
+    ))
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::AnyGpu => formatter.write_str("gpu"),
+            Self::Backend(text) | Self::Id(text) | Self::PciAddress(text) | Self::Uuid(text) => {
+                formatter.write_str(text)
+            }
+        }
+    }
+}
+
+impl Selector {
+    pub fn matches(&self, device: &DeviceInfo) -> bool {
+        match self {
+            Self::AnyGpu => !device.is_emulated(),
+            Self::Backend(name) => device.backend == *name,
+            Self::Id(id) => device.id == *id,
+            Self::PciAddress(address) => device.pci_address.as_ref() == Some(address),
+            Self::Uuid(start) => (device.uuid.as_ref())
+                .is_some_and(|uuid| uuid.to_lowercase().starts_with(&start.to_lowercase())),
+        }
+    }
+
+    /// The back end that the selector names, if it names one.
+    pub fn backend(&self) -> Option<&str> {
+        match self {
+            Self::Backend(text) | Self::Id(text) => text.split(':').next(),
+            _ => None,
+        }
+    }
+
+    /// The back ends that could have such a device.
+    pub fn backends(&self) -> Result<Vec<&'static dyn Backend>> {
+        let Some(name) = self.backend() else {
+            return Ok(hardware().to_vec());
+        };
+        let mut all = hardware().iter().copied();
+        match all.find(|backend| backend.name() == name) {
+            Some(backend) => Ok(vec![backend]),
+            None => Err(ErrorKind::NoDevice.error(format!(
+                "this build has no {name} back end; use -d hsa:N, or install with `--features {name}`"
+            ))),
+        }
+    }
+}
+
+/// The device for a launch.
+#[derive(Clone)]
+pub struct Choice {
+    pub backend: &'static dyn Backend,
+    pub device: DeviceInfo,
+    /// The devices of this back end that the process can see, this one included.
+    pub device_count: u32,
+    /// Why the emulator stands in, when the user did not ask for it.
+    pub emulated_because: Option<String>,
+}
+
+/// The first device that the selector allows and that `fits` has nothing against. `vendors` are
+/// those with an image in the file; no other vendor's driver is started unless it is asked for.
+pub fn choose(
+    selector: Option<&Selector>,
+    vendors: &[Vendor],
+    fits: &dyn Fn(&DeviceInfo) -> Result<(), String>,
+) -> Result<Choice> {
+    let allowed = selector.unwrap_or(&Selector::AnyGpu);
+    let mut search = Search {
+        selector: allowed,
+        fits,
+        objections: Vec::new(),
+    };
+    let has_amd_image = vendors.contains(&Vendor::Amd);
+    let no_amd_gpu = (selector.is_none() && has_amd_image)
+        .then(hsa::absence)
+        .flatten();
+    for backend in allowed.backends()? {
+        let vendor = vendor_of(backend.name());
+        let is_pointless = *allowed == Selector::AnyGpu
+            && (!vendors.contains(&vendor)
+                || backend.name() == "hip"
+                || (vendor == Vendor::Amd && no_amd_gpu.is_some()));
+        if !is_pointless && let Some(choice) = search.within(backend)? {
+            return Ok(choice);
+        }
+    }
+    let offers_emulator = has_amd_image && allowed.backend() != Some("emu");
+    Err(search.failure(if offers_emulator {
+        "\nTo run the AMD image in the emulator instead, add `-d emu`."
+    } else {
+        ""
+    }))
+}
+
+struct Search<'a> {
+    selector: &'a Selector,
+    fits: &'a dyn Fn(&DeviceInfo) -> Result<(), String>,
+    objections: Vec<String>,
+}
+
+impl Search<'_> {
+    fn within(&mut self, backend: &'static dyn Backend) -> Result<Option<Choice>> {
+        let name = backend.name();
+        let devices = match survey::devices_within(backend, LISTING_LIMIT) {
+            Ok(devices) => devices,
+            Err(Unavailable { reason, fix, .. }) => {
+                let fix = fix.map_or(String::new(), |fix| format!("; {fix}"));
+                self.objections.push(format!("{name}: {reason}{fix}"));
+                return Ok(None);
+            }
+        };
+        let named: Vec<_> = devices
+            .iter()
+            .filter(|device| self.selector.matches(device))
+            .collect();
+        if let (Selector::Uuid(start), [_, _, ..]) = (self.selector, &named[..]) {
+            anyhow::bail!(
+                "{} devices have a UUID that starts with {start}; give more of it",
+                named.len()
+            );
+        }
+        let mut objections = Vec::new();
+        for &device in &named {
+            match (self.fits)(device) {
+                Ok(()) => {
+                    let device_count = if device.is_emulated() {
+                        1
+                    } else {
+                        devices.len() as u32
+                    };
+                    return Ok(Some(Choice {
+                        backend,
+                        device: device.clone(),
+                        device_count,
+                        emulated_because: None,
+                    }));
+                }
+                Err(why) => objections.push(format!("{}: {why}", device.id)),
+            }
+        }
+        let ids = devices
+            .iter()
+            .map(|device| &*device.id)
+            .collect::<Vec<_>>()
+            .join(", ");
+        if named.is_empty() {
+            objections.push(format!("{name}: there is no {}, only {ids}", self.selector));
+        } else if name == "emu" && named.len() > 1 {
+            objections.truncate(1);
+            objections.push(format!("nor can the emulator's other targets: {ids}"));
+        }
+        self.objections.extend(objections);
+        Ok(None)
+    }
+
+    fn failure(&self, ending: &str) -> anyhow::Error {
+        ErrorKind::NoDevice.error(format!(
+            "no device can run this kernel:\n  {}{ending}",
+            self.objections.join("\n  ")
+        ))
+    }
+}
