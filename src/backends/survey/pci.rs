@@ -1,5 +1,6 @@
 //! The GPUs on the PCI bus, as sysfs lists them whether or not a driver works.
 
+use crate::backends::Unavailable;
 use crate::target::Vendor;
 use std::fs;
 use std::path::Path;
@@ -9,6 +10,32 @@ pub struct PciGpu {
     pub address: String,
     /// The kernel driver that has claimed it.
     pub driver: Option<String>,
+}
+
+impl PciGpu {
+    /// Why `backend` cannot reach this GPU, unless the kernel driver that it needs has claimed it.
+    pub fn unclaimed(&self, backend: &str, needed: &str) -> Option<Unavailable> {
+        let address = &self.address;
+        let (cause, reason, fix) = match self.driver.as_deref() {
+            Some(driver) if driver == needed => return None,
+            Some(driver) => (
+                "other-driver",
+                format!("the GPU at {address} is held by the {driver} driver, not by {needed}"),
+                format!("if you mean to compute on it, keep {driver} from claiming it, and reboot"),
+            ),
+            None => (
+                "gpu-unclaimed",
+                format!("no kernel driver has claimed the GPU at {address}"),
+                format!("`dmesg | grep {address}` shows why {needed} did not"),
+            ),
+        };
+        Some(Unavailable {
+            backend: backend.into(),
+            id: format!("{backend}-{cause}"),
+            reason,
+            fix: Some(fix),
+        })
+    }
 }
 
 /// In the order of their addresses.

@@ -1,0 +1,264 @@
+//! An open GPU. All work goes to HIP's default stream, in order.
+
+use super::abort;
+use super::api::{self, Event, Function, Limit, Module};
+use crate::backends::{Cache, Device, DeviceInfo, Launch, LoadedKernel, ModuleId, Region, hsa};
+use crate::error::ErrorKind;
+use crate::fail;
+use crate::finding::{Completion, Ending, Finding, FindingKind};
+use crate::image::{Image, Kernel};
+use crate::text::binary_size;
+use anyhow::{Context, Result};
+use std::ffi::{CString, c_int, c_void};
+use std::ptr::null_mut;
+use std::time::{Duration, Instant};
+
+pub struct HipDevice {
+    info: DeviceInfo,
+    modules: Vec<Module>,
+    started: Event,
+    finished: Event,
+    /// What is written to push everything else out of the caches.
+    ballast: Option<Region>,
+}
+
+fn pointer(address: u64) -> *mut c_void {
+    address as *mut c_void
+}
+
+impl HipDevice {
+    pub fn open(info: &DeviceInfo) -> Result<Self> {
+        hsa::listen_for_faults()?;
+        let (mut started, mut finished) = (null_mut(), null_mut());
+        // SAFETY: HIP checks the index, and each of the other calls stores one handle.
+        unsafe {
+            api::hipSetDevice(info.index as c_int)?;
+            api::hipEventCreate(&mut started)?;
+            api::hipEventCreate(&mut finished)?;
+        }
+        Ok(Self {
+            info: info.clone(),
+            modules: Vec::new(),
+            started,
+            finished,
+            ballast: None,
+        })
+    }
+
+    /// Queues the kernel between the two events. HIP adds the hidden arguments.
+    fn submit(&self, launch: &Launch) -> Result<()> {
+        // `HIP_LAUNCH_PARAM_*`.
+        const BUFFER_POINTER: u64 = 1;
+        const BUFFER_SIZE: u64 = 2;
+        const END: u64 = 3;
+
+        // HIP copies as many bytes as the metadata gives, whatever size it is told.
+        let mut arguments = launch.arguments.to_vec();
+        arguments.resize(
+            arguments.len().max(launch.kernel.argument_bytes as usize),
+            0,
+        );
+        let mut bytes = launch.arguments.len();
+        let mut extra = [
+            pointer(BUFFER_POINTER),
+            arguments.as_mut_ptr().cast(),
+            pointer(BUFFER_SIZE),
+            (&raw mut bytes).cast(),
+            pointer(END),
+        ];
+        let ([grid_x, grid_y, grid_z], [x, y, z]) = (launch.grid, launch.block);
+        // SAFETY: the handles are HIP's own, and it has read `extra` when the launch call returns.
+        unsafe {
+            if let Some(bytes) = launch.stack_bytes {
+                api::hipDeviceSetLimit(Limit::hipLimitStackSize, bytes as usize)?;
+            }
+            if let Some(bytes) = launch.heap_bytes {
+                api::hipDeviceSetLimit(Limit::hipLimitMallocHeapSize, bytes as usize)?;
+            }
+            api::hipEventRecord(self.started, null_mut())?;
+            api::hipModuleLaunchKernel(
+                launch.loaded.handle as Function,
+                grid_x,
+                grid_y,
+                grid_z,
+                x,
+                y,
+                z,
+                launch.dynamic_shared,
+                null_mut(),
+                null_mut(),
+                extra.as_mut_ptr(),
+            )?;
+            api::hipEventRecord(self.finished, null_mut())?;
+        }
+        Ok(())
+    }
+
+    /// Polls, because HIP's own waits have no limit.
+    fn wait(&self, limit: Option<Duration>, aborts: &abort::Guard) -> Result<Completion> {
+        let start = Instant::now();
+        loop {
+            if let Some(finding) = hsa::first_fault() {
+                return Ok(Completion::fault(finding));
+            } else if aborts.has_aborted() {
+                let message = "the kernel trapped, as a failed assertion does, or the GPU refused it; HIP does not say which";
+                return Ok(Completion::fault(Finding::new(FindingKind::Trap, message)));
+            }
+            // SAFETY: the event is HIP's own.
+            match unsafe { api::hipEventQuery(self.finished) } {
+                Ok(()) => return Ok(Completion::new(Ending::Finished)),
+                Err(error) if error.status == api::NOT_READY => {}
+                Err(error) => {
+                    return Ok(Completion::fault(Finding::new(
+                        FindingKind::DeviceFault,
+                        error.to_string(),
+                    )));
+                }
+            }
+            if limit.is_some_and(|limit| start.elapsed() >= limit) {
+                return Ok(Completion::new(Ending::TimedOut));
+            }
+            std::thread::sleep((start.elapsed() / 16).min(Duration::from_millis(10)));
+        }
+    }
+}
+
+impl Device for HipDevice {
+    fn load(&mut self, image: &Image) -> Result<ModuleId> {
+        // HIP reads the image again when a kernel is first used.
+        let bytes: &'static [u8] = image.bytes.to_vec().leak();
+        let mut module = null_mut();
+        // SAFETY: HIP takes the length from the ELF header, which parsing the image has checked.
+        unsafe { api::hipModuleLoadData(&mut module, bytes.as_ptr().cast()) }.map_err(|error| {
+            ErrorKind::NoDevice.error(format!(
+                "{error}; this HIP may be older than the image's code object version"
+            ))
+        })?;
+        self.modules.push(module);
+        Ok(ModuleId(self.modules.len() - 1))
+    }
+
+    fn kernel(&mut self, module: ModuleId, kernel: &Kernel) -> Result<LoadedKernel> {
+        let name = CString::new(&*kernel.name).context("the kernel's name has a NUL in it")?;
+        let mut function = null_mut();
+        // SAFETY: the module is HIP's own, and the name is a C string.
+        unsafe { api::hipModuleGetFunction(&mut function, self.modules[module.0], name.as_ptr()) }?;
+        Ok(LoadedKernel {
+            handle: function as u64,
+            static_shared: kernel.static_shared.unwrap_or(0),
+            max_threads: self
+                .info
+                .max_threads_per_group
+                .min(kernel.max_threads.unwrap_or(u32::MAX)),
+            registers: kernel.registers,
+        })
+    }
+
+    fn global(&mut self, module: ModuleId, name: &str) -> Result<Option<Region>> {
+        let Ok(name) = CString::new(name) else {
+            return Ok(None);
+        };
+        let (mut address, mut bytes) = (null_mut(), 0);
+        // SAFETY: the module is HIP's own, and the name is a C string.
+        match unsafe {
+            api::hipModuleGetGlobal(
+                &mut address,
+                &mut bytes,
+                self.modules[module.0],
+                name.as_ptr(),
+            )
+        } {
+            Ok(()) => Ok(Some(Region {
+                address: address as u64,
+                bytes: bytes as u64,
+            })),
+            Err(error) if error.status == api::NOT_FOUND => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn allocate(&mut self, bytes: u64, label: &str) -> Result<Region> {
+        let mut address = null_mut();
+        // SAFETY: the call stores one pointer.
+        match unsafe { api::hipMalloc(&mut address, bytes as usize) } {
+            Ok(()) => Ok(Region {
+                address: address as u64,
+                bytes,
+            }),
+            Err(error) if error.status == api::OUT_OF_MEMORY => {
+                fail!(
+                    Refused,
+                    "there is no room for the {} of {label} on the GPU",
+                    binary_size(bytes)
+                )
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn free(&mut self, region: Region) -> Result<()> {
+        // SAFETY: HIP looks the address up, and refuses one that it did not hand out.
+        Ok(unsafe { api::hipFree(pointer(region.address)) }?)
+    }
+
+    fn write(&mut self, address: u64, bytes: &[u8]) -> Result<()> {
+        // SAFETY: the call only reads the slice, and has done so when it returns.
+        Ok(unsafe {
+            api::hipMemcpyHtoD(
+                pointer(address),
+                bytes.as_ptr().cast_mut().cast(),
+                bytes.len(),
+            )
+        }?)
+    }
+
+    fn read(&mut self, address: u64, bytes: &mut [u8]) -> Result<()> {
+        // SAFETY: the call fills exactly the slice before it returns.
+        Ok(
+            unsafe {
+                api::hipMemcpyDtoH(bytes.as_mut_ptr().cast(), pointer(address), bytes.len())
+            }?,
+        )
+    }
+
+    fn copy(&mut self, from: Region, to: u64) -> Result<()> {
+        // SAFETY: both ends are device memory.
+        Ok(unsafe { api::hipMemcpyDtoD(pointer(to), pointer(from.address), from.bytes as usize) }?)
+    }
+
+    fn launch(&mut self, launch: &Launch) -> Result<Completion> {
+        let aborts = abort::Guard::new();
+        self.submit(launch)?;
+        let completion = self.wait(launch.timeout, &aborts);
+        // HIP prints a kernel's text through C's streams, which nothing flushes at exit.
+        // SAFETY: null stands for every stream.
+        unsafe { libc::fflush(null_mut()) };
+        completion
+    }
+
+    fn time(&mut self, launch: &Launch, cache: Cache) -> Result<(Completion, Option<Duration>)> {
+        if cache == Cache::Cold {
+            let ballast = match self.ballast {
+                Some(ballast) => ballast,
+                None => self.allocate(
+                    hsa::eviction_bytes(&self.info),
+                    "the buffer that evicts the cache",
+                )?,
+            };
+            self.ballast = Some(ballast);
+            // SAFETY: the range is one allocation of this GPU.
+            unsafe { api::hipMemset(pointer(ballast.address), 0, ballast.bytes as usize) }?;
+        }
+        let completion = self.launch(launch)?;
+        if completion.ending != Ending::Finished {
+            return Ok((completion, None));
+        }
+        let mut milliseconds = 0.0;
+        // SAFETY: both events have completed, and the call stores one `float`.
+        unsafe { api::hipEventElapsedTime(&mut milliseconds, self.started, self.finished) }?;
+        Ok((
+            completion,
+            Duration::try_from_secs_f32(milliseconds / 1000.0).ok(),
+        ))
+    }
+}

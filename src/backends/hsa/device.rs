@@ -1,0 +1,300 @@
+//! An open GPU: its code objects, and the packing of a launch into a packet.
+
+use super::api::{Agent, Executable, Reader, Symbol, status};
+use super::attribute::{self as at, Attribute};
+use super::fault;
+use super::memory::{DeviceMemory, HostBuffer, eviction_bytes};
+use super::queue::Queue;
+use super::runtime::{CallError, Runtime, call};
+use super::signal::Waited;
+use crate::backends::{Cache, Device, DeviceInfo, Launch, LoadedKernel, ModuleId, Region};
+use crate::error::ErrorKind;
+use crate::fail;
+use crate::finding::{Completion, Ending};
+use crate::image::{Image, Kernel};
+use crate::target::amd_abi::{
+    DispatchPacket, Geometry, HiddenSlot, HiddenValues, pack_kernarg, private_segment_size,
+};
+use anyhow::{Result, anyhow, bail};
+use std::ffi::CString;
+use std::ptr::{null, null_mut};
+use std::time::Duration;
+
+pub struct HsaDevice {
+    runtime: Runtime,
+    gpu: Agent,
+    info: DeviceInfo,
+    memory: DeviceMemory,
+    queue: Queue,
+    arguments: HostBuffer,
+    modules: Vec<Executable>,
+    /// A kernel's handle is its position.
+    kernels: Vec<KernelSymbol>,
+    /// After a fault or a time-out the queue still holds that packet, and may still read its arguments.
+    is_stuck: bool,
+}
+
+#[derive(Clone, Copy)]
+struct KernelSymbol {
+    descriptor: u64,
+    argument_bytes: u32,
+    static_shared: u32,
+    private_bytes: u32,
+}
+
+impl HsaDevice {
+    pub fn open(runtime: Runtime, gpu: Agent, info: &DeviceInfo) -> Result<Self> {
+        fault::listen(runtime)?;
+        Ok(Self {
+            runtime,
+            gpu,
+            info: info.clone(),
+            memory: DeviceMemory::new(runtime, gpu)?,
+            queue: Queue::new(runtime, gpu)?,
+            arguments: HostBuffer::new(runtime, gpu, at::POOL_KERNARG)?,
+            modules: Vec::new(),
+            kernels: Vec::new(),
+            is_stuck: false,
+        })
+    }
+
+    /// The loader trusts the file, so only a parsed image may come here.
+    fn load_code_object(&self, bytes: &[u8]) -> Result<Executable, CallError> {
+        // What HIP asks for on every GPU.
+        const FULL_PROFILE: u32 = 1;
+        const DEFAULT_ROUNDING: u32 = 0;
+
+        // The executable refers to these bytes for as long as it lives, which is to the end. The
+        // copy also aligns an image that was embedded in a host file.
+        let bytes: &'static [u8] = bytes.to_vec().leak();
+        let (runtime, start) = (self.runtime, bytes.as_ptr().cast());
+        let (mut reader, mut executable) = (Reader::default(), Executable::default());
+        // SAFETY: each call gets handles that the ones before it made, and null for its options.
+        unsafe {
+            call!(
+                runtime,
+                hsa_code_object_reader_create_from_memory(start, bytes.len(), &mut reader)
+            )?;
+            call!(
+                runtime,
+                hsa_executable_create_alt(FULL_PROFILE, DEFAULT_ROUNDING, null(), &mut executable)
+            )?;
+            call!(
+                runtime,
+                hsa_executable_load_agent_code_object(
+                    executable,
+                    self.gpu,
+                    reader,
+                    null(),
+                    null_mut()
+                )
+            )?;
+            call!(runtime, hsa_executable_freeze(executable, null()))?;
+        }
+        Ok(executable)
+    }
+
+    /// Processor and features have been matched already, so what is left is mostly an old runtime.
+    fn explain_refusal(&self, error: CallError) -> anyhow::Error {
+        let library = self
+            .runtime
+            .api
+            .path()
+            .unwrap_or_else(|| "the HSA runtime".into());
+        let too_old = |what: &str| {
+            ErrorKind::NoDevice.error(format!(
+                "{} cannot load this image ({error}). {what}, install a newer ROCm, or use -d emu",
+                library.display()
+            ))
+        };
+        match error.status {
+            status::INVALID_CODE_OBJECT => too_old(
+                "Its code object version is probably too new: v5 needs ROCm 5.2 and v6 ROCm 6.3. \
+                 Compile with a lower -mcode-object-version",
+            ),
+            status::INVALID_ISA_NAME | status::INVALID_ISA | status::INCOMPATIBLE_ARGUMENTS => {
+                too_old(&format!(
+                    "It does not know the image's target. Compile for {}",
+                    self.info.arch
+                ))
+            }
+            status::VARIABLE_UNDEFINED => {
+                anyhow!("the image uses a symbol that it does not define ({error}); link it fully")
+            }
+            status::OUT_OF_RESOURCES => ErrorKind::Refused.error(format!(
+                "there is no room for the image on the GPU: {error}"
+            )),
+            _ => error.into(),
+        }
+    }
+
+    /// `kind` is a `SYMBOL_KIND_*`.
+    fn symbol(&self, module: ModuleId, name: &str, kind: u32) -> Result<Option<Symbol>> {
+        let Ok(name) = CString::new(name) else {
+            return Ok(None);
+        };
+        let (executable, mut symbol) = (self.modules[module.0], Symbol::default());
+        // SAFETY: the executable is frozen, and the name is a C string.
+        let found = unsafe {
+            call!(
+                self.runtime,
+                hsa_executable_get_symbol_by_name(
+                    executable,
+                    name.as_ptr(),
+                    &self.gpu,
+                    &mut symbol
+                )
+            )
+        };
+        match found {
+            Ok(()) => Ok((self.property(symbol, at::SYMBOL_KIND)? == kind).then_some(symbol)),
+            Err(error) if error.status == status::INVALID_SYMBOL_NAME => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn property<V: Default>(&self, symbol: Symbol, attribute: Attribute<Symbol, V>) -> Result<V> {
+        let value = self.runtime.read(symbol, attribute);
+        value.ok_or_else(|| ErrorKind::Driver.error("hsa_executable_symbol_get_info failed"))
+    }
+
+    /// Fills the argument block, and makes the packet that points to it.
+    fn prepare(&mut self, launch: &Launch) -> Result<DispatchPacket> {
+        let symbol = self.kernels[launch.loaded.handle as usize];
+        let geometry = Geometry {
+            grid: launch.grid,
+            block: launch.block,
+        };
+        let (shared_base, private_base) = self.queue.apertures();
+        let values = HiddenValues {
+            geometry,
+            dynamic_shared: launch.dynamic_shared,
+            queue: self.queue.address(),
+            shared_base,
+            private_base,
+        };
+        let hidden = launch.kernel.hidden_params.iter().map(|param| HiddenSlot {
+            kind: &param.kind,
+            offset: param.offset,
+            size: param.size,
+        });
+        // Older compilers leave the descriptor's size 0.
+        let argument_bytes = symbol.argument_bytes.max(launch.kernel.argument_bytes);
+        let packed = pack_kernarg(launch.arguments, argument_bytes, hidden, &values)?;
+        let block = self.arguments.first(packed.len())?;
+        block.copy_from_slice(&packed);
+        Ok(DispatchPacket {
+            private_segment_size: private_segment_size(
+                symbol.private_bytes,
+                launch.kernel.dynamic_stack,
+                launch.stack_bytes,
+            ),
+            group_segment_size: symbol.static_shared.saturating_add(launch.dynamic_shared),
+            kernel_object: symbol.descriptor,
+            kernarg_address: block.as_ptr() as u64,
+            ..DispatchPacket::new(geometry)?
+        })
+    }
+}
+
+impl Device for HsaDevice {
+    fn load(&mut self, image: &Image) -> Result<ModuleId> {
+        let executable = self
+            .load_code_object(&image.bytes)
+            .map_err(|error| self.explain_refusal(error))?;
+        self.modules.push(executable);
+        Ok(ModuleId(self.modules.len() - 1))
+    }
+
+    fn kernel(&mut self, module: ModuleId, kernel: &Kernel) -> Result<LoadedKernel> {
+        let name = format!("{}.kd", kernel.name);
+        let Some(symbol) = self.symbol(module, &name, at::SYMBOL_KIND_KERNEL)? else {
+            bail!(
+                "the HSA runtime finds no `{name}` in the image. It looks in the full symbol table: \
+                 if the image was stripped, use the original, or set LOADER_USE_DYNSYM=1 with ROCm 6"
+            );
+        };
+        let found = KernelSymbol {
+            descriptor: self.property(symbol, at::KERNEL_OBJECT)?,
+            argument_bytes: self.property(symbol, at::KERNARG_SIZE)?,
+            static_shared: self.property(symbol, at::GROUP_SEGMENT_SIZE)?,
+            private_bytes: self.property(symbol, at::PRIVATE_SEGMENT_SIZE)?,
+        };
+        self.kernels.push(found);
+        Ok(LoadedKernel {
+            handle: self.kernels.len() as u64 - 1,
+            static_shared: found.static_shared.into(),
+            max_threads: self
+                .info
+                .max_threads_per_group
+                .min(kernel.max_threads.unwrap_or(u32::MAX)),
+            registers: kernel.registers,
+        })
+    }
+
+    fn global(&mut self, module: ModuleId, name: &str) -> Result<Option<Region>> {
+        let Some(symbol) = self.symbol(module, name, at::SYMBOL_KIND_VARIABLE)? else {
+            return Ok(None);
+        };
+        Ok(Some(Region {
+            address: self.property(symbol, at::VARIABLE_ADDRESS)?,
+            bytes: self.property(symbol, at::VARIABLE_SIZE)?.into(),
+        }))
+    }
+
+    fn allocate(&mut self, bytes: u64, label: &str) -> Result<Region> {
+        self.memory.allocate(bytes, label)
+    }
+
+    fn free(&mut self, region: Region) -> Result<()> {
+        self.memory.free(region)
+    }
+
+    fn write(&mut self, address: u64, bytes: &[u8]) -> Result<()> {
+        self.memory.write(address, bytes)
+    }
+
+    fn read(&mut self, address: u64, bytes: &mut [u8]) -> Result<()> {
+        self.memory.read(address, bytes)
+    }
+
+    fn copy(&mut self, from: Region, to: u64) -> Result<()> {
+        self.memory.copy(from, to)
+    }
+
+    fn launch(&mut self, launch: &Launch) -> Result<Completion> {
+        if self.is_stuck {
+            fail!(
+                Driver,
+                "{} is still held by an earlier kernel of this process",
+                self.info.id
+            );
+        }
+        let packet = self.prepare(launch)?;
+        let waited = self.queue.run(packet, launch.timeout);
+        self.is_stuck = !matches!(waited, Waited::Done);
+        Ok(match waited {
+            Waited::Done => Completion::new(Ending::Finished),
+            Waited::Faulted(fault) => Completion::fault(fault.finding(self.runtime)),
+            Waited::TimedOut => Completion::new(Ending::TimedOut),
+            Waited::Failed => fail!(
+                Driver,
+                "the GPU gave the kernel's completion signal an error value"
+            ),
+        })
+    }
+
+    fn time(&mut self, launch: &Launch, cache: Cache) -> Result<(Completion, Option<Duration>)> {
+        if cache == Cache::Cold {
+            self.memory.evict_caches(eviction_bytes(&self.info))?;
+        }
+        let completion = self.launch(launch)?;
+        let is_finished = completion.ending == Ending::Finished;
+        Ok((
+            completion,
+            is_finished
+                .then(|| self.queue.last_duration())
+                .transpose()?,
+        ))
+    }
+}

@@ -1,0 +1,109 @@
+//! A real launch, with a checked result, of the kernel in `mirror.c`.
+
+use crate::backends::{Backend, DeviceInfo, Emulation, Launch, Unavailable};
+use crate::finding::Ending;
+use crate::image::{Binary, Image};
+use crate::target::{Target, Vendor};
+use anyhow::{Context, Result, anyhow, bail};
+use std::path::Path;
+
+const THREADS: u32 = 128;
+const GROUPS: u32 = 2;
+const ADDEND: u32 = 0x0100_0001;
+
+/// It has no time limit of its own: the process that asked for it keeps the time.
+pub fn run(backend: &dyn Backend, device: &DeviceInfo) -> Result<(), Unavailable> {
+    let failure = |cause: &str, reason: String, fix: &str| Unavailable {
+        backend: device.backend.clone(),
+        id: format!("{}-test-{cause}", device.backend),
+        reason,
+        fix: Some(fix.into()),
+    };
+    let image = image_for(device).map_err(|error| {
+        failure(
+            "no-image",
+            format!("{error:#}"),
+            "a newer offload may have a test kernel for it",
+        )
+    })?;
+    let input: Vec<u32> = (0..THREADS * GROUPS).map(|position| position * 3).collect();
+    let output = mirror(backend, device, &image, &input).map_err(|error| {
+        let fix = "check that no other process holds the GPU or its memory, and look for GPU errors in `dmesg`";
+        failure("failed", format!("the test launch failed: {error:#}"), fix)
+    })?;
+    let expected = input
+        .chunks(THREADS as usize)
+        .flat_map(|group| group.iter().rev());
+    let wrong = expected
+        .zip(&output)
+        .filter(|&(before, after)| before + ADDEND != *after)
+        .count();
+    if wrong > 0 {
+        let reason = format!(
+            "the test kernel got {wrong} of {} values wrong",
+            input.len()
+        );
+        let fix = "undo any override of the GPU's architecture; if there is none, take the GPU out of service";
+        return Err(failure("wrong-result", reason, fix));
+    }
+    Ok(())
+}
+
+fn image_for(device: &DeviceInfo) -> Result<Image> {
+    let bytes: &[u8] = match device.vendor {
+        Vendor::Amd => include_bytes!("mirror.bundle"),
+        Vendor::Nvidia => include_bytes!("mirror.ptx"),
+    };
+    let binary = Binary::from_bytes(Path::new("the test kernel"), bytes.into());
+    let target: Target = device.target.parse().map_err(|error| anyhow!("{error}"))?;
+    let (_, entry) = (binary.entries.iter())
+        .filter_map(|entry| Some((entry.runs_on(&target).ok()?, entry)))
+        .max_by_key(|(rank, _)| *rank)
+        .with_context(|| {
+            format!("there is no test kernel for {target}, so the GPU was not tested")
+        })?;
+    binary.load(entry)
+}
+
+fn mirror(
+    backend: &dyn Backend,
+    device: &DeviceInfo,
+    image: &Image,
+    input: &[u32],
+) -> Result<Vec<u32>> {
+    let kernel = &image.kernels[0];
+    let mut gpu = backend.open(device)?;
+    let module = gpu.load(image)?;
+    let mut bytes: Vec<u8> = input.iter().flat_map(|word| word.to_le_bytes()).collect();
+    let words = gpu.allocate(bytes.len() as u64, "the test buffer")?;
+    gpu.write(words.address, &bytes)?;
+    let launch = Launch {
+        kernel,
+        loaded: gpu.kernel(module, kernel)?,
+        grid: [GROUPS, 1, 1],
+        block: [THREADS, 1, 1],
+        cluster: None,
+        cooperative: false,
+        dynamic_shared: THREADS * 4,
+        stack_bytes: None,
+        heap_bytes: None,
+        arguments: &[&words.address.to_le_bytes()[..], &ADDEND.to_le_bytes()].concat(),
+        timeout: None,
+        emulation: Emulation::default(),
+    };
+    let completion = gpu.launch(&launch)?;
+    if completion.ending != Ending::Finished {
+        let cause = completion.findings.first();
+        bail!(
+            "{}",
+            cause.map_or("the kernel did not finish", |finding| &finding.message)
+        );
+    }
+    gpu.read(words.address, &mut bytes)?;
+    Ok(bytes
+        .as_chunks()
+        .0
+        .iter()
+        .map(|&word| u32::from_le_bytes(word))
+        .collect())
+}

@@ -1,7 +1,0 @@
-use crate::cli::info::InfoArgs;
-use crate::error::Exit;
-use crate::report::Console;
-
-pub fn execute(_args: &InfoArgs, _console: &Console) -> anyhow::Result<Exit> {
-    Ok(Exit::BadInput)
-}

@@ -1,0 +1,122 @@
+//! `offload info`: what the devices of this host offer, or how saved hosts differ.
+
+mod saved;
+
+use crate::backends::select::Selector;
+use crate::backends::{DeviceInfo, hardware, survey};
+use crate::cli::info::InfoArgs;
+use crate::error::Exit;
+use crate::fail;
+use crate::report::Console;
+use crate::report::info::{ClusterReport, FieldReport, HostReport};
+use crate::text::printable;
+use anyhow::Result;
+
+pub fn execute(args: &InfoArgs, console: &Console) -> Result<Exit> {
+    if survey::serve()? {
+        return Ok(Exit::Fine);
+    }
+    if !args.from.is_empty() {
+        return compare(args, console);
+    }
+    let mut host = this_host(args)?;
+    if let Some(selector) = &args.device {
+        narrow(&mut host, selector)?;
+    }
+    let Some(field) = &args.get else {
+        return console.print(&host);
+    };
+    if args.device.is_none() {
+        // Standard output has only values, so a GPU that is missing from them is explained here.
+        let is_telling =
+            |id: &str| host.devices.is_empty() || id.ends_with("-hung") || id.ends_with("-crashed");
+        for why in host.unavailable.iter().filter(|why| is_telling(&why.id)) {
+            eprintln!("{}: {}", why.backend, printable(&why.reason));
+        }
+    }
+    let emulated = host.emulated.iter().filter(|_| args.device.is_some());
+    let devices = host
+        .devices
+        .iter()
+        .chain(emulated)
+        .map(|device| (&*host.host, device));
+    print_field(field, devices, false, console)
+}
+
+fn this_host(args: &InfoArgs) -> Result<HostReport> {
+    let mut backends = match &args.device {
+        Some(selector) => selector.backends()?,
+        None => hardware().to_vec(),
+    };
+    backends.retain(|backend| backend.name() != "emu");
+    let listing = survey::list(&backends, args.timeout)?;
+    Ok(HostReport {
+        host: survey::host_name(),
+        devices: listing.devices,
+        emulated: Vec::<DeviceInfo>::new(),
+        unavailable: listing.unavailable,
+    })
+}
+
+/// Keeps the devices that the selector names, of which there must be one.
+fn narrow(host: &mut HostReport, selector: &Selector) -> Result<()> {
+    let is_emulated = selector.backend() == Some("emu");
+    let candidates = if is_emulated {
+        &host.emulated
+    } else {
+        &host.devices
+    };
+    if !candidates.iter().any(|device| selector.matches(device)) {
+        let ids: Vec<_> = candidates.iter().map(|device| &*device.id).collect();
+        let others = (!ids.is_empty()).then(|| format!(", only {}", ids.join(", ")));
+        let reasons: String = host
+            .unavailable
+            .iter()
+            .map(|why| format!("\n  {}: {}", why.backend, why.reason))
+            .collect();
+        fail!(
+            NoDevice,
+            "there is no {selector} here{}{reasons}",
+            others.unwrap_or_default()
+        );
+    }
+    host.devices.retain(|device| selector.matches(device));
+    host.emulated.retain(|device| selector.matches(device));
+    Ok(())
+}
+
+fn compare(args: &InfoArgs, console: &Console) -> Result<Exit> {
+    let mut saved = saved::read(&args.from)?;
+    if let Some(selector) = &args.device {
+        for host in &mut saved.hosts {
+            host.devices.retain(|device| selector.matches(device));
+        }
+        if saved.hosts.iter().all(|host| host.devices.is_empty()) {
+            fail!(NoDevice, "none of the saved hosts has the GPU {selector}");
+        }
+    }
+    let Some(field) = &args.get else {
+        return console.print(&ClusterReport::new(saved.hosts, saved.skipped));
+    };
+    for line in &saved.skipped {
+        eprintln!("skipped {}", printable(&line.to_string()));
+    }
+    let devices = (saved.hosts.iter())
+        .flat_map(|host| host.devices.iter().map(|device| (&*host.host, device)));
+    print_field(field, devices, true, console)
+}
+
+fn print_field<'a>(
+    field: &str,
+    devices: impl Iterator<Item = (&'a str, &'a DeviceInfo)>,
+    names_hosts: bool,
+    console: &Console,
+) -> Result<Exit> {
+    let example = Vec::<DeviceInfo>::new().into_iter().next();
+    let report = FieldReport::new(field, devices, example.as_ref(), names_hosts)?;
+    // No device is no line, not an empty one, so that `wc -l` counts GPUs.
+    if report.is_empty() && !console.is_json() {
+        return Ok(Exit::Fine);
+    }
+    console.print(&report)
+}

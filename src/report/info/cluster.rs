@@ -1,0 +1,267 @@
+//! Which of many hosts differ from the rest.
+
+use super::HostReport;
+use super::field::{bare, fields};
+use crate::error::Exit;
+use crate::report::{Console, Report, table};
+use crate::text::{counted, printable};
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+/// Fields that say which device it is rather than what it is like.
+const IDENTITY: [&str; 6] = [
+    "id",
+    "index",
+    "uuid",
+    "pci_address",
+    "rocr_index",
+    "physical_index",
+];
+
+#[derive(Serialize)]
+pub struct ClusterReport {
+    /// Hosts that are alike, the largest group first.
+    groups: Vec<Group>,
+    /// The hosts outside the first group.
+    differing: Vec<String>,
+    skipped: Vec<SkippedLine>,
+    /// One host's report has nothing to be compared with, and is shown whole.
+    #[serde(skip)]
+    only_host: Option<HostReport>,
+}
+
+#[derive(Serialize)]
+struct Group {
+    hosts: Vec<String>,
+    /// Such as `8 x AMD Instinct MI250X`.
+    summary: String,
+    /// From the first group.
+    differences: Vec<Difference>,
+}
+
+#[derive(Serialize)]
+struct Difference {
+    /// A device's id, or a back end's name when the field is `devices` or `unavailable`.
+    device: String,
+    field: String,
+    value: Value,
+    usual: Value,
+}
+
+/// A line of input that holds no report.
+#[derive(Serialize)]
+pub struct SkippedLine {
+    pub file: String,
+    pub line: usize,
+    pub text: String,
+}
+
+impl fmt::Display for SkippedLine {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            formatter,
+            "{}, line {}: {}",
+            self.file, self.line, self.text
+        )
+    }
+}
+
+/// All that is compared of a host: the fields of each device, and of each back end.
+type Profile = BTreeMap<String, Map<String, Value>>;
+
+fn profile(host: &HostReport) -> Profile {
+    let mut profile = Profile::new();
+    let mut counts = BTreeMap::<&str, usize>::new();
+    for device in &host.devices {
+        let mut fields = fields(device);
+        fields.retain(|key, _| !IDENTITY.contains(&key.as_str()));
+        profile.insert(device.id.clone(), fields);
+        *counts.entry(&device.backend).or_default() += 1;
+    }
+    let state = |devices: usize, cause: Option<&str>| {
+        Map::from_iter([
+            ("devices".into(), json!(devices)),
+            ("unavailable".into(), json!(cause)),
+        ])
+    };
+    profile.extend(
+        counts
+            .into_iter()
+            .map(|(backend, count)| (backend.into(), state(count, None))),
+    );
+    profile.extend(
+        host.unavailable
+            .iter()
+            .map(|why| (why.backend.clone(), state(0, Some(&why.id)))),
+    );
+    profile
+}
+
+/// A device that only one side has shows in its back end's count, not field by field.
+fn differences(profile: &Profile, usual: &Profile) -> Vec<Difference> {
+    let absent_backend = Map::from_iter([("devices".into(), json!(0))]);
+    let mut differences = Vec::new();
+    for device in BTreeSet::from_iter(profile.keys().chain(usual.keys())) {
+        let absent = Some(&absent_backend).filter(|_| !device.contains(':'));
+        let (Some(own), Some(usual)) =
+            (profile.get(device).or(absent), usual.get(device).or(absent))
+        else {
+            continue;
+        };
+        for field in own
+            .keys()
+            .chain(usual.keys().filter(|field| !own.contains_key(*field)))
+        {
+            let [value, usual] =
+                [own, usual].map(|fields| fields.get(field).cloned().unwrap_or_default());
+            if value != usual {
+                differences.push(Difference {
+                    device: device.clone(),
+                    field: field.clone(),
+                    value,
+                    usual,
+                });
+            }
+        }
+    }
+    differences
+}
+
+fn summary(host: &HostReport) -> String {
+    let runs = host
+        .devices
+        .chunk_by(|a, b| (&a.backend, &a.name) == (&b.backend, &b.name));
+    let kinds: Vec<_> = runs
+        .map(|run| format!("{} x {} ({})", run.len(), run[0].name, run[0].backend))
+        .collect();
+    if kinds.is_empty() {
+        "no GPU".into()
+    } else {
+        kinds.join(", ")
+    }
+}
+
+impl ClusterReport {
+    /// A host that reported several times, as it does with several tasks on it, counts once.
+    pub fn new(mut hosts: Vec<HostReport>, skipped: Vec<SkippedLine>) -> Self {
+        let mut alike = BTreeMap::<String, (&HostReport, BTreeSet<&str>)>::new();
+        for host in &hosts {
+            let mut profile = json!(profile(host));
+            profile.sort_all_objects();
+            let (_, names) = alike
+                .entry(profile.to_string())
+                .or_insert((host, BTreeSet::new()));
+            names.insert(&host.host);
+        }
+        let mut alike: Vec<_> = alike.into_values().collect();
+        // In a tie, the hosts that have lost no GPU are taken as the norm.
+        alike.sort_by_key(|(host, names)| {
+            (
+                Reverse((names.len(), host.devices.len())),
+                names.first().copied(),
+            )
+        });
+        let usual = alike
+            .first()
+            .map(|(host, _)| profile(host))
+            .unwrap_or_default();
+        let groups: Vec<_> = (alike.iter())
+            .map(|(host, names)| Group {
+                hosts: names.iter().map(|&name| name.into()).collect(),
+                summary: summary(host),
+                differences: differences(&profile(host), &usual),
+            })
+            .collect();
+        let differing =
+            BTreeSet::from_iter(groups.iter().skip(1).flat_map(|group| group.hosts.clone()));
+        let is_one_host = matches!(&groups[..], [group] if group.hosts.len() == 1);
+        Self {
+            groups,
+            differing: differing.into_iter().collect(),
+            skipped,
+            only_host: hosts.pop().filter(|_| is_one_host),
+        }
+    }
+
+    fn comparison(&self, console: &Console) -> Vec<String> {
+        let mut parts = Vec::new();
+        for (position, group) in self.groups.iter().enumerate() {
+            let heading = format!(
+                "{} with {}",
+                counted(group.hosts.len(), "host"),
+                group.summary
+            );
+            parts.push(match position {
+                0 => format!("{heading}: {}", abridged(&group.hosts, 8, ", ")),
+                _ => format!(
+                    "{heading}: {}\n{}",
+                    group.hosts.join(", "),
+                    group.table(console)
+                ),
+            });
+        }
+        parts.push(match self.differing.len() {
+            0 => "All hosts are alike.".into(),
+            1 => "1 host differs from the rest.".into(),
+            count => format!("{count} hosts differ from the rest."),
+        });
+        parts
+    }
+}
+
+impl Group {
+    /// One row for all the devices that differ in the same way.
+    fn table(&self, console: &Console) -> String {
+        let mut rows: Vec<([String; 3], Vec<&str>)> = Vec::new();
+        for difference in &self.differences {
+            let cells = [
+                difference.field.clone(),
+                bare(&difference.value),
+                bare(&difference.usual),
+            ];
+            match rows.iter_mut().find(|(earlier, _)| *earlier == cells) {
+                Some((_, devices)) => devices.push(&difference.device),
+                None => rows.push((cells, vec![&difference.device])),
+            }
+        }
+        let mut table = table(console);
+        table.set_header(["device", "field", "here", "on the rest"]);
+        for (cells, devices) in rows {
+            let cells = [devices.join(" ")].into_iter().chain(cells);
+            table.add_row(cells.map(|cell| printable(&cell).into_owned()));
+        }
+        table.to_string()
+    }
+}
+
+fn abridged(items: &[impl ToString], most: usize, separator: &str) -> String {
+    let mut shown: Vec<_> = items.iter().take(most).map(ToString::to_string).collect();
+    if items.len() > most {
+        shown.push(format!("and {} more", items.len() - most));
+    }
+    shown.join(separator)
+}
+
+impl Report for ClusterReport {
+    fn text(&self, console: &Console) -> String {
+        let mut parts = match &self.only_host {
+            Some(host) => vec![format!("Saved on {}", host.host), host.text(console)],
+            None => self.comparison(console),
+        };
+        if !self.skipped.is_empty() {
+            let count = counted(self.skipped.len(), "line");
+            parts.push(format!(
+                "Skipped {count} with no report:\n  {}",
+                abridged(&self.skipped, 10, "\n  ")
+            ));
+        }
+        parts.join("\n\n")
+    }
+
+    fn exit(&self) -> Exit {
+        Exit::Fine
+    }
+}
