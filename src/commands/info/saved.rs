@@ -117,7 +117,7 @@ impl Saved {
         let mut values = Deserializer::from_str(text).into_iter();
         let Some(Ok(value)) = values.next() else {
             bail!(
-                "this report is cut short or mixed with other output; collect it again, or delete it"
+                "this report is not valid JSON, as when it is cut short or mixed with other output; collect it again, or delete it"
             );
         };
         let documents = match value {
