@@ -1,1 +1,330 @@
 //! The emulator as a back end.
+
+use super::{
+    Backend, Cache, Device, DeviceInfo, Launch, LoadedKernel, ModuleId, Region, TRANSFER_BYTES,
+    Unavailable,
+};
+use crate::emulator::code_object::CodeObject;
+use crate::emulator::{self, AddressSpace, MAX_SHARED_BYTES, MAX_THREADS_PER_GROUP};
+use crate::fail;
+use crate::finding::Completion;
+use crate::image::{Image, Kernel};
+use crate::target::amd_abi::{
+    self, DispatchPacket, Geometry, HiddenSlot, HiddenValues, KernelDescriptor,
+};
+use crate::target::{Unit, Usage, Vendor, occupancy};
+use anyhow::{Context, Result};
+use std::time::Duration;
+
+/// What the real-time clock of AMD's GPUs counts in a second. The emulator's counts instructions.
+const TIMER_HZ: u64 = 100_000_000;
+
+/// The most that the hardware's scratch size field allows a wave of 64.
+const MAX_PRIVATE_BYTES: u32 = 128 << 10;
+
+/// Enough for the fields of an `amd_queue_t` that device code reads.
+const QUEUE_BYTES: usize = 256;
+const QUEUE_APERTURES_OFFSET: usize = 64;
+
+pub struct Emulator;
+
+/// The compute units of the largest part built on each processor.
+fn compute_units(processor: &str) -> u32 {
+    match processor {
+        "gfx942" => 304,
+        "gfx908" => 120,
+        "gfx90a" => 110,
+        "gfx1100" => 96,
+        "gfx1030" => 80,
+        "gfx900" | "gfx906" | "gfx1201" => 64,
+        "gfx1101" => 60,
+        "gfx1010" | "gfx1011" | "gfx1013" | "gfx1031" | "gfx1151" => 40,
+        "gfx1032" | "gfx1102" | "gfx1200" => 32,
+        "gfx904" | "gfx1012" => 24,
+        "gfx1034" | "gfx1150" => 16,
+        "gfx902" | "gfx1035" | "gfx1103" => 12,
+        "gfx909" | "gfx1036" | "gfx1153" => 4,
+        _ => 8,
+    }
+}
+
+/// The machine's memory, or the control group's limit where that is lower.
+fn host_memory() -> u64 {
+    let system = rustix::system::sysinfo();
+    let limit = std::fs::read_to_string("/sys/fs/cgroup/memory.max").ok();
+    let limit = limit.and_then(|text| text.trim().parse().ok());
+    (system.totalram * u64::from(system.mem_unit)).min(limit.unwrap_or(u64::MAX))
+}
+
+impl Backend for Emulator {
+    fn name(&self) -> &'static str {
+        "emu"
+    }
+
+    fn devices(&self) -> Result<Vec<DeviceInfo>, Unavailable> {
+        let memory = host_memory();
+        let describe = |(processor, index): (&str, u32)| {
+            let unit = Unit::of(processor, &Usage::default())?;
+            Some(DeviceInfo {
+                id: format!("emu:{processor}"),
+                backend: self.name().to_owned(),
+                vendor: Vendor::Amd,
+                index,
+                name: format!("emulated {processor}"),
+                arch: processor.to_owned(),
+                target: processor.to_owned(),
+                pci_address: None,
+                uuid: None,
+                warp_size: unit.warp_size,
+                compute_units: compute_units(processor),
+                max_warps_per_unit: Some(32),
+                max_threads_per_group: MAX_THREADS_PER_GROUP,
+                max_block: [MAX_THREADS_PER_GROUP; 3],
+                max_grid: [u32::MAX; 3],
+                max_grid_threads: Some([u32::MAX; 3]),
+                max_teams: u32::MAX / MAX_THREADS_PER_GROUP,
+                default_teams: 4 * compute_units(processor),
+                shared_memory_per_group: MAX_SHARED_BYTES.into(),
+                shared_memory_per_group_default: MAX_SHARED_BYTES.into(),
+                global_memory: Some(memory),
+                timer_hz: Some(TIMER_HZ),
+                cooperative_launch: true,
+                cluster_launch: false,
+                details: serde_json::Map::new(),
+            })
+        };
+        Ok(emulator::processors()
+            .zip(0..)
+            .filter_map(describe)
+            .collect())
+    }
+
+    fn open(&self, device: &DeviceInfo) -> Result<Box<dyn Device>> {
+        Ok(Box::new(EmulatedDevice {
+            processor: device.arch.clone(),
+            space: AddressSpace::new(device.global_memory.unwrap_or_else(host_memory)),
+            modules: Vec::new(),
+            dispatches: 0,
+        }))
+    }
+}
+
+struct EmulatedDevice {
+    processor: String,
+    space: AddressSpace,
+    modules: Vec<CodeObject>,
+    dispatches: u64,
+}
+
+impl EmulatedDevice {
+    fn descriptor(&mut self, address: u64) -> Result<KernelDescriptor> {
+        let mut bytes = [0; KernelDescriptor::BYTES];
+        self.read(address, &mut bytes)?;
+        Ok(KernelDescriptor::from_bytes(&bytes))
+    }
+
+    /// Copies `bytes` to memory that kernels may only read, and notes it in `placed`.
+    fn place(&mut self, bytes: &[u8], label: &str, placed: &mut Vec<u64>) -> Result<u64> {
+        let parts = vec![(0..bytes.len(), false)];
+        let address = self
+            .space
+            .allocate_in_parts(bytes.len() as u64, label, parts)?;
+        placed.push(address);
+        self.write(address, bytes)?;
+        Ok(address)
+    }
+
+    /// Refuses a grid that the real processor could not hold at once.
+    fn check_cooperative(&self, launch: &Launch) -> Result<()> {
+        let (usage, threads) = (launch.kernel.usage(), launch.block.iter().product());
+        let fit = occupancy(
+            &self.processor,
+            &usage,
+            threads,
+            launch.dynamic_shared.into(),
+        );
+        let units = compute_units(&self.processor) / if usage.wgp_mode { 2 } else { 1 };
+        let limit = u128::from(units * fit.map_or(1, |fit| fit.groups_per_unit));
+        let groups: u128 = launch.grid.map(u128::from).iter().product();
+        if groups > limit {
+            fail!(
+                Refused,
+                "a cooperative launch keeps all its groups on the GPU at once: {groups} were asked \
+                 for, and {} holds at most {limit} of this kernel; use a smaller --grid",
+                self.processor
+            );
+        }
+        Ok(())
+    }
+
+    fn dispatch(&mut self, launch: &Launch, placed: &mut Vec<u64>) -> Result<Completion> {
+        let descriptor = self.descriptor(launch.loaded.handle)?;
+        let private_bytes = amd_abi::private_segment_size(
+            descriptor.private_bytes,
+            descriptor.uses_dynamic_stack() || launch.kernel.dynamic_stack,
+            launch.stack_bytes,
+        );
+        let max_private = MAX_PRIVATE_BYTES * (64 / descriptor.wave_size());
+        if private_bytes > max_private {
+            fail!(
+                Refused,
+                "each thread would have {private_bytes} bytes of private memory and stack, and \
+                 the limit is {max_private}"
+            );
+        }
+
+        let [shared_base, private_base] =
+            [emulator::SHARED_APERTURE, emulator::PRIVATE_APERTURE].map(|base| (base >> 32) as u32);
+        let mut queue = [0; QUEUE_BYTES];
+        let apertures = [shared_base, private_base].map(u32::to_le_bytes);
+        queue[QUEUE_APERTURES_OFFSET..][..8].copy_from_slice(apertures.as_flattened());
+        let values = HiddenValues {
+            geometry: Geometry {
+                grid: launch.grid,
+                block: launch.block,
+            },
+            dynamic_shared: launch.dynamic_shared,
+            queue: self.place(&queue, "the queue", placed)?,
+            shared_base,
+            private_base,
+        };
+        let hidden = launch.kernel.hidden_params.iter().map(|param| HiddenSlot {
+            kind: &param.kind,
+            offset: param.offset,
+            size: param.size,
+        });
+        let kernarg = amd_abi::pack_kernarg(
+            launch.arguments,
+            launch.kernel.argument_bytes,
+            hidden,
+            &values,
+        )?;
+        let packet = DispatchPacket {
+            private_segment_size: private_bytes,
+            group_segment_size: descriptor
+                .static_shared
+                .saturating_add(launch.dynamic_shared),
+            kernel_object: launch.loaded.handle,
+            kernarg_address: self.place(&kernarg, "the argument block", placed)?,
+            ..DispatchPacket::new(values.geometry)?
+        };
+        let packet_address = self.place(&packet.to_bytes(), "the dispatch packet", placed)?;
+        let options = emulator::Options {
+            jobs: launch.emulation.jobs,
+            check: launch.emulation.check,
+            timeout: launch.timeout,
+            cancel: None,
+            progress: launch.emulation.progress,
+            cooperative: launch.cooperative,
+            queue_address: values.queue,
+            dispatch_id: self.dispatches,
+        };
+        self.dispatches += 1;
+        Ok(emulator::dispatch(
+            &self.space,
+            &self.processor,
+            &packet,
+            packet_address,
+            &options,
+        ))
+    }
+}
+
+impl Device for EmulatedDevice {
+    fn load(&mut self, image: &Image) -> Result<ModuleId> {
+        if let Some(version @ ..4) = image.code_object_version {
+            fail!(
+                NoDevice,
+                "the emulator runs code objects of version 4 and later, and this is version \
+                 {version}; compile with -mcode-object-version=5"
+            );
+        }
+        self.modules
+            .push(CodeObject::load(&image.bytes, &mut self.space)?);
+        Ok(ModuleId(self.modules.len() - 1))
+    }
+
+    fn kernel(&mut self, module: ModuleId, kernel: &Kernel) -> Result<LoadedKernel> {
+        let symbol = format!("{}.kd", kernel.name);
+        let found = self.modules[module.0].symbol(&symbol)?;
+        let (handle, _) =
+            found.with_context(|| format!("the code object does not export `{symbol}`"))?;
+        Ok(LoadedKernel {
+            handle,
+            static_shared: self.descriptor(handle)?.static_shared.into(),
+            max_threads: kernel
+                .max_threads
+                .unwrap_or(u32::MAX)
+                .min(MAX_THREADS_PER_GROUP),
+            registers: kernel.registers,
+        })
+    }
+
+    fn global(&mut self, module: ModuleId, name: &str) -> Result<Option<Region>> {
+        let found = self.modules[module.0].symbol(name)?;
+        Ok(found.map(|(address, bytes)| Region { address, bytes }))
+    }
+
+    fn allocate(&mut self, bytes: u64, label: &str) -> Result<Region> {
+        let address = self.space.allocate(bytes, label)?;
+        Ok(Region { address, bytes })
+    }
+
+    fn free(&mut self, region: Region) -> Result<()> {
+        self.space.free(region.address);
+        Ok(())
+    }
+
+    fn write(&mut self, address: u64, bytes: &[u8]) -> Result<()> {
+        self.space
+            .bytes_mut(address, bytes.len())?
+            .copy_from_slice(bytes);
+        Ok(())
+    }
+
+    fn read(&mut self, address: u64, bytes: &mut [u8]) -> Result<()> {
+        bytes.copy_from_slice(self.space.bytes_mut(address, bytes.len())?);
+        Ok(())
+    }
+
+    fn copy(&mut self, from: Region, to: u64) -> Result<()> {
+        for offset in (0..from.bytes).step_by(TRANSFER_BYTES) {
+            let count = TRANSFER_BYTES.min((from.bytes - offset) as usize);
+            let piece = self.space.bytes_mut(from.address + offset, count)?.to_vec();
+            self.write(to + offset, &piece)?;
+        }
+        Ok(())
+    }
+
+    fn launch(&mut self, launch: &Launch) -> Result<Completion> {
+        if launch.cooperative {
+            self.check_cooperative(launch)?;
+        }
+        let mut placed = Vec::new();
+        let completion = self.dispatch(launch, &mut placed);
+        placed
+            .into_iter()
+            .for_each(|address| self.space.free(address));
+        let mut completion = completion?;
+        let findings = completion.findings.iter_mut();
+        for site in
+            findings.flat_map(|finding| finding.site.iter_mut().chain(&mut finding.other_site))
+        {
+            let in_module = |module: &CodeObject| {
+                let pc = module.file_address(site.pc)?;
+                Some((pc, module.source_line(pc)))
+            };
+            if let Some(found) = self.modules.iter().find_map(in_module) {
+                (site.pc, site.source) = found;
+            }
+        }
+        Ok(completion)
+    }
+
+    fn time(&mut self, _: &Launch, _: Cache) -> Result<(Completion, Option<Duration>)> {
+        fail!(
+            NoDevice,
+            "the emulator's speed says nothing about a GPU's, so it times no kernel"
+        )
+    }
+}

@@ -1,0 +1,100 @@
+//! The read-modify-write operations of every memory space.
+
+use super::float::{Nans, extreme};
+use super::small_float::{bf16_to_f32, f16_to_f32, f32_to_bf16, f32_to_f16};
+
+/// Takes the value in memory and two operands, zero-extended, and gives the value to store.
+pub type Function = fn(u64, u64, u64) -> u64;
+
+#[derive(Clone, Copy)]
+pub struct Atomic {
+    pub function: Function,
+    pub wide: bool,
+    /// True if there is a second operand. For a compare-and-swap it is the value to compare with.
+    pub two_operands: bool,
+    /// True for the operations from which locks are built.
+    pub exchanges: bool,
+}
+
+fn single(bits: u64) -> f32 {
+    f32::from_bits(bits as u32)
+}
+
+fn choose(condition: bool, a: u64, b: u64) -> u64 {
+    if condition { a } else { b }
+}
+
+fn add_halves(a: u64, b: u64, widen: fn(u32) -> f32, narrow: fn(f32) -> u32) -> u64 {
+    let sum = |shift: u32| narrow(widen(a as u32 >> shift) + widen(b as u32 >> shift));
+    (sum(0) | sum(16) << 16).into()
+}
+
+fn single_extreme(a: u64, b: u64, largest: bool) -> u64 {
+    let chosen = extreme(single(a), single(b), largest, Nans::Ignored);
+    chosen.to_bits().into()
+}
+
+fn double_extreme(a: u64, b: u64, largest: bool) -> u64 {
+    extreme(f64::from_bits(a), f64::from_bits(b), largest, Nans::Ignored).to_bits()
+}
+
+/// `name` is the operation and its type in any generation's spelling: `smax_x2`, `max_i64`.
+pub fn operation(name: &str) -> Option<Atomic> {
+    let name = name.replace("_num", "");
+    let wide = name.ends_with("64") || name.ends_with("_x2");
+    let name = name.trim_end_matches("_x2");
+    let (stem, kind) = match name {
+        "smin" | "smax" => (&name[1..], "i"),
+        "umin" | "umax" | "fmin" | "fmax" | "fcmpswap" => (&name[1..], &name[..1]),
+        "pk_add_f16" | "pk_add_bf16" => (name, ""),
+        _ => name
+            .rsplit_once('_')
+            .map_or((name, "u"), |(stem, kind)| (stem, &kind[..1])),
+    };
+    let stem = match stem {
+        "wrxchg" | "storexchg" => "swap",
+        "cmpst" | "cmpstore" => "cmpswap",
+        other => other,
+    };
+    let function: Function = match (stem, kind, wide) {
+        ("swap", ..) => |_, new, _| new,
+        ("cmpswap", "f", false) => |old, new, want| choose(single(old) == single(want), new, old),
+        ("cmpswap", "f", true) => {
+            |old, new, want| choose(f64::from_bits(old) == f64::from_bits(want), new, old)
+        }
+        ("cmpswap", ..) => |old, new, want| choose(old == want, new, old),
+        ("add", "f", false) => |old, a, _| (single(old) + single(a)).to_bits().into(),
+        ("add", "f", true) => |old, a, _| (f64::from_bits(old) + f64::from_bits(a)).to_bits(),
+        ("min", "f", false) => |old, a, _| single_extreme(old, a, false),
+        ("max", "f", false) => |old, a, _| single_extreme(old, a, true),
+        ("min", "f", true) => |old, a, _| double_extreme(old, a, false),
+        ("max", "f", true) => |old, a, _| double_extreme(old, a, true),
+        ("pk_add_f16", ..) => |old, a, _| add_halves(old, a, f16_to_f32, f32_to_f16),
+        ("pk_add_bf16", ..) => |old, a, _| add_halves(old, a, bf16_to_f32, f32_to_bf16),
+        ("add", ..) => |old, a, _| old.wrapping_add(a),
+        ("sub", ..) => |old, a, _| old.wrapping_sub(a),
+        ("rsub", ..) => |old, a, _| a.wrapping_sub(old),
+        ("csub" | "sub_clamp", ..) => |old, a, _| old.saturating_sub(a),
+        ("cond_sub", ..) => |old, a, _| old.checked_sub(a).unwrap_or(old),
+        ("wrap", ..) => |old, a, b| old.checked_sub(a).unwrap_or(old + b),
+        ("inc", ..) => |old, limit, _| choose(old >= limit, 0, old.wrapping_add(1)),
+        ("dec", ..) => |old, limit, _| choose(old == 0 || old > limit, limit, old.wrapping_sub(1)),
+        ("min", "u", _) => |old, a, _| old.min(a),
+        ("max", "u", _) => |old, a, _| old.max(a),
+        ("min", "i", false) => |old, a, _| (old as i32).min(a as i32) as u64,
+        ("max", "i", false) => |old, a, _| (old as i32).max(a as i32) as u64,
+        ("min", "i", true) => |old, a, _| (old as i64).min(a as i64) as u64,
+        ("max", "i", true) => |old, a, _| (old as i64).max(a as i64) as u64,
+        ("and", ..) => |old, a, _| old & a,
+        ("or", ..) => |old, a, _| old | a,
+        ("xor", ..) => |old, a, _| old ^ a,
+        ("mskor", ..) => |old, mask, bits| old & !mask | bits,
+        _ => return None,
+    };
+    Some(Atomic {
+        function,
+        wide,
+        two_operands: matches!(stem, "cmpswap" | "mskor" | "wrap"),
+        exchanges: matches!(stem, "cmpswap" | "swap"),
+    })
+}

@@ -1,0 +1,129 @@
+//! A group's shared memory.
+
+use super::access::{each_atomic, verb};
+use super::{Executed, Lanes};
+use crate::emulator::op::{Access, Transfer};
+use crate::emulator::races::{Races, Touch};
+use crate::emulator::wave::{Row, each_lane, lanes, mask_beyond};
+use crate::finding::{Finding, FindingKind};
+use crate::text::counted;
+
+/// What unwritten shared memory holds. The hardware leaves whatever was there, so zeros would let
+/// a kernel that counts on them pass.
+const UNWRITTEN: u8 = 0xcd;
+
+pub struct SharedMemory {
+    pub bytes: Vec<u8>,
+    static_bytes: u32,
+    pub races: Option<Races>,
+}
+
+impl SharedMemory {
+    pub fn new(bytes: u32, static_bytes: u32, races: Option<Races>) -> Self {
+        Self {
+            bytes: vec![0; bytes as usize],
+            static_bytes: static_bytes.min(bytes),
+            races,
+        }
+    }
+
+    /// Prepares for another group.
+    pub fn reset(&mut self) {
+        self.bytes.fill(UNWRITTEN);
+        if let Some(races) = &mut self.races {
+            races.start_group();
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn access(&mut self, op: &Access, each: &mut Lanes, offsets: &Row) -> Executed {
+        let beyond = each.active & mask_beyond(offsets, op.bytes, self.bytes.len() as u32);
+        if let Some(lane) = lanes(beyond).next() {
+            return Err(each.fault(lane, self.out_of_bounds(op, offsets[lane])));
+        }
+        self.access_in_bounds(op, each, offsets)
+    }
+
+    fn access_in_bounds(&mut self, op: &Access, each: &mut Lanes, offsets: &Row) -> Executed {
+        let (memory, active) = (self.bytes.as_mut_slice(), each.active);
+        if let Some(races) = &mut self.races {
+            let touch = Touch {
+                op,
+                wave: each.wave,
+                first_thread: each.first_thread,
+                active,
+                offsets,
+                rows: &each.half.rows,
+                memory,
+            };
+            races.shared_access(&touch);
+        }
+        match op.transfer {
+            Transfer::Load { to, .. } => {
+                let rows = &mut each.half.rows[to.into()..];
+                by_size!(op.bytes, load(memory, offsets, active, rows));
+            }
+            Transfer::Store { from } => {
+                let rows = &each.half.rows[from.into()..];
+                by_size!(op.bytes, store(memory, offsets, active, rows));
+            }
+            Transfer::Atomic { .. } => each_atomic(op, each, |lane, function| {
+                let place = &mut memory[offsets[lane] as usize..][..op.bytes as usize];
+                let old = place
+                    .iter()
+                    .rfold(0, |old, &byte| old << 8 | u64::from(byte));
+                place.copy_from_slice(&function(old).to_le_bytes()[..place.len()]);
+                Ok(old)
+            })?,
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn out_of_bounds(&self, op: &Access, offset: u32) -> Finding {
+        let (allowed, fixed) = (self.bytes.len() as u32, self.static_bytes);
+        let message = format!(
+            "a shared-memory {} of {} at address {} is out of bounds: the group has {} \
+             ({fixed} static + {} dynamic)",
+            verb(op.transfer),
+            counted(op.bytes, "byte"),
+            offset as i32,
+            counted(allowed, "byte"),
+            allowed - fixed,
+        );
+        let mut finding = Finding::new(FindingKind::SharedOutOfBounds, message);
+        finding.address = Some(offset.into());
+        let details = [
+            ("bytes", op.bytes),
+            ("allowed", allowed),
+            ("static_shared", fixed),
+            ("dyn_shared", allowed - fixed),
+        ];
+        finding
+            .details
+            .extend(details.map(|(key, value)| (key.to_owned(), value.into())));
+        finding
+    }
+}
+
+fn load<const BYTES: usize>(memory: &[u8], offsets: &Row, active: u32, rows: &mut [Row]) {
+    let rows = &mut rows[..BYTES.div_ceil(4)];
+    each_lane(active, |lane| {
+        let (start, mut value) = (offsets[lane] as usize, [0; 16]);
+        value[..BYTES].copy_from_slice(&memory[start..start + BYTES]);
+        for word in 0..BYTES.div_ceil(4) {
+            rows[word][lane] = u32::from_le_bytes(value.as_chunks().0[word]);
+        }
+    });
+}
+
+fn store<const BYTES: usize>(memory: &mut [u8], offsets: &Row, active: u32, rows: &[Row]) {
+    let rows = &rows[..BYTES.div_ceil(4)];
+    each_lane(active, |lane| {
+        let (start, mut value) = (offsets[lane] as usize, [[0; 4]; 4]);
+        for word in 0..BYTES.div_ceil(4) {
+            value[word] = rows[word][lane].to_le_bytes();
+        }
+        memory[start..start + BYTES].copy_from_slice(&value.as_flattened()[..BYTES]);
+    });
+}

@@ -1,0 +1,58 @@
+//! Recognises a load that waits for a flag.
+//!
+//! An atomic load of shared memory compiles to the same instruction as a plain one. The race
+//! check tells them apart by shape: a loop that does nothing but load, test and go round again is
+//! waiting for another wave.
+
+use super::control::{is_fence, is_hint};
+use super::{Translator, instruction_at};
+use crate::emulator::decode::{Format, Instruction};
+
+const MAX_LOOP_INSTRUCTIONS: usize = 16;
+
+/// What such a loop may hold besides its load. Nothing here can step an address.
+const IDLE_WORK: &[&str] = &[
+    "s_sleep",
+    "s_cbranch",
+    "s_branch",
+    "s_cmp",
+    "s_bitcmp",
+    "s_cselect",
+    "s_mov",
+    "s_and",
+    "s_or",
+    "s_xor",
+    "v_cmp",
+    "v_mov",
+    "v_and_b32",
+    "v_readfirstlane",
+];
+
+fn is_idle(instruction: &Instruction) -> bool {
+    let name = instruction.name;
+    is_hint(name) || is_fence(name) || IDLE_WORK.iter().any(|prefix| name.starts_with(prefix))
+}
+
+impl Translator<'_> {
+    /// The idle instructions from `pc` on, each with the address after it.
+    fn idle_run(&self, mut pc: u64) -> impl Iterator<Item = (Instruction, u64)> {
+        let next = move || {
+            let instruction = instruction_at(self.isa, self.fetch, pc).filter(is_idle)?;
+            pc += instruction.length as u64;
+            Some((instruction, pc))
+        };
+        std::iter::from_fn(next).take(MAX_LOOP_INSTRUCTIONS)
+    }
+
+    pub(super) fn is_polling(&self) -> bool {
+        let mut after = self.idle_run(self.pc + self.instruction.length as u64);
+        after.any(|(instruction, next)| {
+            let is_branch =
+                instruction.format == Format::Sopp && instruction.name.contains("branch");
+            let top = next.wrapping_add_signed(4 * i64::from(instruction.signed_field(15, 0)));
+            is_branch
+                && top <= self.pc
+                && (top == self.pc || self.idle_run(top).any(|(_, next)| next == self.pc))
+        })
+    }
+}

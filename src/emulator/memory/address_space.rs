@@ -1,0 +1,139 @@
+//! The emulator's own global memory.
+
+use super::mapping::Pages;
+use super::{Allocation, Mapping, Memory};
+use crate::fail;
+use crate::text::binary_size;
+use anyhow::{Context, Result};
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+/// Allocations lie at least this far apart, so that no 32-bit index into words reaches a neighbour.
+const GAP: u64 = 1 << 34;
+const FIRST_ADDRESS: u64 = 1 << 40;
+/// gfx12 sign-extends its program counter from 48 bits.
+const END_ADDRESS: u64 = 1 << 47;
+
+struct Owned {
+    label: String,
+    pages: Pages,
+    /// The parts that a kernel may reach, and whether it may write them.
+    parts: Vec<(Range<usize>, bool)>,
+}
+
+impl Owned {
+    fn bytes(&self) -> u64 {
+        self.pages.len() as u64
+    }
+}
+
+pub struct AddressSpace {
+    allocations: BTreeMap<u64, Owned>,
+    capacity: u64,
+}
+
+impl AddressSpace {
+    /// A space that refuses to hold more than `capacity` bytes at once.
+    pub fn new(capacity: u64) -> Self {
+        Self {
+            allocations: BTreeMap::new(),
+            capacity,
+        }
+    }
+
+    /// Zeroed, writable memory, which costs nothing until it is touched.
+    pub fn allocate(&mut self, bytes: u64, label: &str) -> Result<u64> {
+        self.allocate_in_parts(bytes, label, vec![(0..bytes as usize, true)])
+    }
+
+    /// As [`Self::allocate`], but a kernel may reach only `parts`, and write only those marked so.
+    pub fn allocate_in_parts(
+        &mut self,
+        bytes: u64,
+        label: &str,
+        parts: Vec<(Range<usize>, bool)>,
+    ) -> Result<u64> {
+        let used: u64 = self.allocations.values().map(Owned::bytes).sum();
+        let free = self.capacity - used;
+        let asked = format!("{label} needs {}", binary_size(bytes));
+        if bytes > free {
+            fail!(
+                Refused,
+                "{asked}, and the emulator has {} left of this machine's {}; use smaller buffers",
+                binary_size(free),
+                binary_size(self.capacity)
+            );
+        }
+        let mut address = FIRST_ADDRESS;
+        for (&start, owned) in &self.allocations {
+            if address + bytes + GAP <= start {
+                break;
+            }
+            address = (start + owned.bytes()).next_multiple_of(GAP) + GAP;
+        }
+        if address + bytes > END_ADDRESS {
+            let count = self.allocations.len();
+            fail!(
+                Refused,
+                "{asked}, and the emulator holds no more than {count} buffers at once"
+            );
+        }
+        let pages = match Pages::new(bytes as usize) {
+            Ok(pages) => pages,
+            Err(error) => fail!(
+                Refused,
+                "{asked}, which this machine would not give: {error}"
+            ),
+        };
+        let label = label.to_owned();
+        self.allocations.insert(
+            address,
+            Owned {
+                label,
+                pages,
+                parts,
+            },
+        );
+        Ok(address)
+    }
+
+    pub fn free(&mut self, address: u64) {
+        self.allocations.remove(&address);
+    }
+
+    /// For the host, which may write even what is read-only to a kernel.
+    pub fn bytes_mut(&mut self, address: u64, count: usize) -> Result<&mut [u8]> {
+        let found = self.allocations.range_mut(..=address).next_back();
+        found
+            .and_then(|(start, owned)| {
+                owned
+                    .pages
+                    .bytes_mut()
+                    .get_mut((address - start) as usize..)
+            })
+            .and_then(|rest| rest.get_mut(..count))
+            .with_context(|| format!("no buffer holds {count} bytes at address {address:#x}"))
+    }
+}
+
+impl Memory for AddressSpace {
+    fn mapping(&self, address: u64) -> Option<Mapping<'_>> {
+        let (&start, owned) = self.allocations.range(..=address).next_back()?;
+        let offset = (address - start) as usize;
+        let (range, writable) = owned
+            .parts
+            .iter()
+            .find(|(range, _)| range.contains(&offset))?;
+        Some(owned.pages.mapping(start, range.clone(), *writable))
+    }
+
+    fn nearest(&self, address: u64) -> Option<Allocation> {
+        let before = address.saturating_add(GAP / 2);
+        let (&start, owned) = self.allocations.range(..=before).next_back()?;
+        (address < start + owned.bytes() + GAP).then(|| Allocation {
+            label: owned.label.clone(),
+            address: start,
+            bytes: owned.bytes(),
+        })
+    }
+}

@@ -1,0 +1,414 @@
+//! Finds races on shared memory, and reads of it before anything was written.
+//!
+//! Each word remembers its last accesses and when they happened. Each wave knows, for every other
+//! wave, the time up to which that wave's accesses are ordered before its own; barriers and atomic
+//! operations pass this knowledge on. Lanes of one wave run in step, so they never race.
+
+use super::execute::{Actor, Incident};
+use super::memory::SHARED_APERTURE;
+use super::op::{Access, Transfer};
+use super::wave::{Row, lanes};
+use crate::finding::{Finding, FindingKind};
+use std::collections::{HashMap, HashSet};
+
+const MAX_WAVES: usize = 32;
+
+/// Bounds the memory that a group spends on remembering its atomic operations.
+const MAX_LOCKS: usize = 1 << 16;
+
+/// For each wave, a time.
+type Clock = [u64; MAX_WAVES];
+
+fn join(into: &mut [u64], other: &[u64]) {
+    for (time, &other) in into.iter_mut().zip(other) {
+        *time = other.max(*time);
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Kind {
+    #[default]
+    Read,
+    Write,
+    Atomic,
+    /// A swap or compare-and-swap, or the store that releases a lock taken by one.
+    Exchange,
+    /// A read that waits for a flag.
+    Poll,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Event {
+    time: u64,
+    /// From the kernel's entry.
+    pc: i32,
+    thread: u16,
+    wave: u8,
+    kind: Kind,
+}
+
+/// The latest event, and the latest by any other wave. One of the two is by a wave other than
+/// whichever comes next.
+#[derive(Clone, Copy, Default)]
+struct Latest([Event; 2]);
+
+impl Latest {
+    #[inline(always)]
+    fn record(&mut self, event: Event) {
+        if self.0[0].wave != event.wave {
+            self.0[1] = self.0[0];
+        }
+        self.0[0] = event;
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct History {
+    write: Event,
+    reads: Latest,
+    atomics: Latest,
+}
+
+/// A word has one history until some access touches only part of it.
+#[derive(Clone, Default)]
+struct Word {
+    whole: History,
+    bytes: Option<Box<[History; 4]>>,
+}
+
+/// What atomic operations have left at one address.
+#[derive(Default)]
+struct Lock {
+    released: Clock,
+    /// The waves that swapped it, as bits. A plain store by one of them is an unlock.
+    takers: u32,
+}
+
+/// One instruction's access to shared memory, before it happens.
+pub struct Touch<'a> {
+    pub op: &'a Access,
+    pub wave: usize,
+    pub first_thread: usize,
+    pub active: u32,
+    pub offsets: &'a Row,
+    pub rows: &'a [Row],
+    pub memory: &'a [u8],
+}
+
+impl Touch<'_> {
+    /// True for a store that leaves its bytes in one word as they are.
+    fn changes_nothing(&self, lane: usize, word: usize) -> bool {
+        let Transfer::Store { from } = self.op.transfer else {
+            return false;
+        };
+        let start = self.offsets[lane] as usize;
+        let new =
+            |index: usize| self.rows[usize::from(from) + index / 4][lane].to_le_bytes()[index % 4];
+        let mut in_word = (0..self.op.bytes as usize).filter(|index| (start + index) / 4 == word);
+        in_word.all(|index| self.memory[start + index] == new(index))
+    }
+}
+
+pub struct Races {
+    words: Vec<Word>,
+    /// Counts accesses. It runs on from group to group, so old histories need no clearing.
+    now: u64,
+    group_start: u64,
+    known: Vec<Clock>,
+    /// When each wave reached the barrier that is filling, or ended.
+    arrived: Clock,
+    /// The same for the last barrier to complete.
+    passed: Clock,
+    locks: HashMap<u64, Lock>,
+    entry: u64,
+    reported: HashSet<(i32, Option<i32>)>,
+    pub found: Vec<Incident>,
+}
+
+impl Races {
+    pub fn new(shared_bytes: u32, waves: usize, entry: u64) -> Self {
+        Self {
+            words: vec![Word::default(); shared_bytes.div_ceil(4) as usize],
+            now: 0,
+            group_start: 0,
+            known: vec![[0; MAX_WAVES]; waves],
+            arrived: [0; MAX_WAVES],
+            passed: [0; MAX_WAVES],
+            locks: HashMap::new(),
+            entry,
+            reported: HashSet::new(),
+            found: Vec::new(),
+        }
+    }
+
+    pub fn start_group(&mut self) {
+        self.group_start = self.now;
+        self.locks.clear();
+        for (wave, known) in self.known.iter_mut().enumerate() {
+            known.fill(self.now);
+            known[wave] = u64::MAX;
+        }
+    }
+
+    /// The wave signals the barrier, or ends.
+    pub fn arrive(&mut self, wave: usize) {
+        self.arrived[wave] = self.now;
+    }
+
+    pub fn complete_barrier(&mut self) {
+        self.passed = self.arrived;
+    }
+
+    pub fn leave_barrier(&mut self, wave: usize) {
+        let waves = self.known.len();
+        join(&mut self.known[wave], &self.passed[..waves]);
+    }
+
+    /// What `wave` can vouch for, with its own accesses up to `time`.
+    fn knowledge(&self, wave: usize, time: u64) -> Clock {
+        let mut clock = self.known[wave];
+        clock[wave] = time;
+        clock
+    }
+
+    fn has_taken(&self, wave: usize, address: u64) -> bool {
+        self.locks
+            .get(&address)
+            .is_some_and(|lock| lock.takers >> wave & 1 != 0)
+    }
+
+    /// Memory order is not in the instruction, so every atomic operation is taken to release, and
+    /// every one whose result is used to acquire.
+    fn synchronise(&mut self, wave: usize, address: u64, kind: Kind, acquires: bool) {
+        let knowledge = self.knowledge(wave, self.now);
+        let is_new = matches!(kind, Kind::Atomic | Kind::Exchange) && self.locks.len() < MAX_LOCKS;
+        let lock = match is_new {
+            true => Some(self.locks.entry(address).or_default()),
+            false => self.locks.get_mut(&address),
+        };
+        let Some(lock) = lock else { return };
+        if acquires {
+            join(&mut self.known[wave], &lock.released);
+        }
+        if kind != Kind::Poll {
+            join(&mut lock.released, &knowledge);
+        }
+        lock.takers |= u32::from(kind == Kind::Exchange) << wave;
+    }
+
+    /// A lock in global memory can guard shared memory.
+    pub fn global_access(
+        &mut self,
+        transfer: Transfer,
+        wave: usize,
+        addresses: impl Iterator<Item = u64>,
+    ) {
+        let (kind, acquires) = classify(transfer);
+        let needs_lock = matches!(kind, Kind::Write | Kind::Poll);
+        if kind == Kind::Read || needs_lock && self.locks.is_empty() {
+            return;
+        }
+        let mut previous = None;
+        for address in addresses.filter(|&address| previous.replace(address) != Some(address)) {
+            if kind != Kind::Write || self.has_taken(wave, address) {
+                self.synchronise(wave, address, kind, acquires);
+            }
+        }
+    }
+
+    pub fn shared_access(&mut self, touch: &Touch) {
+        self.now += 1;
+        let (kind, acquires) = classify(touch.op.transfer);
+        let mut event = Event {
+            time: self.now,
+            pc: touch.op.pc.wrapping_sub(self.entry) as i32,
+            thread: 0,
+            wave: touch.wave as u8,
+            kind,
+        };
+        let mut synchronised = None;
+        for lane in lanes(touch.active) {
+            let start = touch.offsets[lane] as usize;
+            let (end, address) = (
+                start + touch.op.bytes as usize,
+                SHARED_APERTURE + start as u64,
+            );
+            let unlocks = kind == Kind::Write
+                && !self.locks.is_empty()
+                && self.has_taken(touch.wave, address);
+            event.thread = (touch.first_thread + lane) as u16;
+            event.kind = if unlocks { Kind::Exchange } else { kind };
+            if kind == Kind::Poll {
+                self.acquire_from_writer(touch.wave, start);
+            }
+            for word in start / 4..end.div_ceil(4) {
+                let bytes = start.max(4 * word) - 4 * word..(end - 4 * word).min(4);
+                self.visit(touch, lane, word, bytes, event);
+            }
+            let is_plain = matches!(event.kind, Kind::Read | Kind::Write);
+            if !is_plain && synchronised.replace(address) != Some(address) {
+                self.synchronise(touch.wave, address, event.kind, acquires);
+            }
+        }
+    }
+
+    /// The store that set a flag is taken to have been a release.
+    fn acquire_from_writer(&mut self, wave: usize, address: usize) {
+        let word = &self.words[address / 4];
+        let write = word
+            .bytes
+            .as_ref()
+            .map_or(word.whole.write, |bytes| bytes[address % 4].write);
+        if write.time > self.group_start {
+            let knowledge = self.knowledge(write.wave.into(), write.time);
+            join(&mut self.known[wave], &knowledge);
+        }
+    }
+
+    #[inline(always)]
+    fn visit(
+        &mut self,
+        touch: &Touch,
+        lane: usize,
+        word: usize,
+        bytes: std::ops::Range<usize>,
+        event: Event,
+    ) {
+        let (known, first) = (&self.known[touch.wave], 4 * word + bytes.start);
+        let is_harmless = || touch.changes_nothing(lane, word);
+        let Word {
+            whole,
+            bytes: split,
+        } = &mut self.words[word];
+        let (mut is_written, mut conflict) = (false, None);
+        let mut step = |history: &mut History, address: usize| {
+            is_written |= history.write.time.max(history.atomics.0[0].time) > self.group_start;
+            if let Some(earlier) = history.conflict(event, known, is_harmless) {
+                conflict.get_or_insert((earlier, address));
+            }
+            history.record(event);
+        };
+        if bytes.len() == 4 && split.is_none() {
+            step(whole, first);
+        } else {
+            let split = split.get_or_insert_with(|| Box::new([*whole; 4]));
+            for (history, address) in split[bytes].iter_mut().zip(first..) {
+                step(history, address);
+            }
+        }
+        if let Some((earlier, address)) = conflict {
+            self.report(event, Some(earlier), address);
+        } else if !is_written && reads_old_value(touch.op.transfer) {
+            // Only a word with no written byte counts, so that copying a padded struct does not.
+            self.report(event, None, first);
+        }
+    }
+
+    #[cold]
+    fn report(&mut self, event: Event, earlier: Option<Event>, address: usize) {
+        if !self
+            .reported
+            .insert((event.pc, earlier.map(|earlier| earlier.pc)))
+        {
+            return;
+        }
+        let noun = |event: Event| match event.kind {
+            Kind::Read | Kind::Poll => "read",
+            Kind::Write => "write",
+            Kind::Atomic | Kind::Exchange => "atomic update",
+        };
+        let mut finding = match earlier {
+            Some(earlier) => Finding::new(
+                FindingKind::SharedRace,
+                format!(
+                    "a race at shared-memory address {address}: no barrier separates this {} in \
+                     wave {} from the {} in wave {}",
+                    noun(event),
+                    event.wave,
+                    noun(earlier),
+                    earlier.wave
+                ),
+            ),
+            None => Finding::new(
+                FindingKind::UninitializedShared,
+                format!(
+                    "shared-memory address {address} is read before any thread of the group has written it"
+                ),
+            ),
+        };
+        finding.address = Some(address as u64);
+        let actor = |event: Event| Actor {
+            thread: event.thread.into(),
+            pc: self.entry.wrapping_add_signed(event.pc.into()),
+        };
+        self.found.push(Incident {
+            finding,
+            at: actor(event),
+            other: earlier.map(actor),
+        });
+    }
+}
+
+impl History {
+    /// An earlier access that `event` races with. Writing what another wave wrote is no race.
+    #[inline(always)]
+    fn conflict(
+        &self,
+        event: Event,
+        known: &Clock,
+        is_harmless: impl Fn() -> bool,
+    ) -> Option<Event> {
+        let is_unordered =
+            |earlier: &Event| earlier.time > known[usize::from(earlier.wave) % MAX_WAVES];
+        let among = |latest: Latest| latest.0.into_iter().find(is_unordered);
+        if event.kind != Kind::Poll && is_unordered(&self.write) && !is_harmless() {
+            return Some(self.write);
+        }
+        // A compare-and-swap loop starts with a load that looks plain, so exchanges and reads mix.
+        match event.kind {
+            Kind::Read => among(self.atomics).filter(|atomic| atomic.kind == Kind::Atomic),
+            Kind::Write => among(self.reads).or_else(|| among(self.atomics)),
+            Kind::Atomic => among(self.reads),
+            Kind::Exchange | Kind::Poll => None,
+        }
+    }
+
+    #[inline(always)]
+    fn record(&mut self, event: Event) {
+        match event.kind {
+            Kind::Read => self.reads.record(event),
+            Kind::Write => self.write = event,
+            Kind::Atomic | Kind::Exchange => self.atomics.record(event),
+            Kind::Poll => {}
+        }
+    }
+}
+
+/// The kind of an access, and whether it acquires.
+fn classify(transfer: Transfer) -> (Kind, bool) {
+    match transfer {
+        Transfer::Load { polls: false, .. } => (Kind::Read, false),
+        Transfer::Load { polls: true, .. } => (Kind::Poll, true),
+        Transfer::Store { .. } => (Kind::Write, false),
+        Transfer::Atomic {
+            atomic, returns, ..
+        } => {
+            let kind = if atomic.exchanges {
+                Kind::Exchange
+            } else {
+                Kind::Atomic
+            };
+            (kind, returns.is_some())
+        }
+    }
+}
+
+fn reads_old_value(transfer: Transfer) -> bool {
+    match transfer {
+        Transfer::Load { .. } => true,
+        Transfer::Store { .. } => false,
+        Transfer::Atomic {
+            atomic, returns, ..
+        } => returns.is_some() || !atomic.exchanges || atomic.two_operands,
+    }
+}
