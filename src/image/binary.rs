@@ -75,6 +75,15 @@ impl Binary {
         }
     }
 
+    /// True for the PTX that Triton's cache keeps beside the cubin made from it.
+    pub fn is_source_of_triton_cubin(&self) -> bool {
+        let is_ptx = self
+            .entries
+            .iter()
+            .all(|entry| entry.kind == super::ImageKind::Ptx);
+        is_ptx && self.sidecar.is_some() && self.path.with_extension("cubin").is_file()
+    }
+
     /// Unpacks and validates one of `entries`, and reads its kernels.
     pub fn load(&self, entry: &Entry) -> Result<Image> {
         let load = || -> Result<Image> {

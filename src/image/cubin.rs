@@ -28,6 +28,7 @@ mod attribute {
     pub const NEEDS_CLUSTER: u8 = 0x3e;
     pub const LARGE_PARAM: u8 = 0x45;
     pub const BARRIERS: u8 = 0x4c;
+    pub const ANNOTATIONS: u8 = 0x55;
 }
 
 /// One attribute. Its value is two bytes, or a payload of any length.
@@ -145,6 +146,7 @@ pub fn read(bytes: &[u8]) -> Result<Contents> {
     } else {
         0
     };
+    let compiler = compiler(&elf);
     for owner in owned.values() {
         let kernel = &mut kernels[owner.kernel];
         kernel.static_shared = Some(owner.shared.saturating_sub(reserved));
@@ -153,11 +155,15 @@ pub fn read(bytes: &[u8]) -> Result<Contents> {
             .map(|stack| stack.saturating_add(owner.local));
         read_kernel_info(owner.info, &symbols, kernel)
             .with_context(|| format!("the attributes of {} are damaged", kernel.name))?;
+        // Spills need a stack. An assembler that names itself is new enough to mark them.
+        if kernel.private_bytes == Some(0) || compiler.is_some() {
+            kernel.spill_instructions.get_or_insert(0);
+        }
     }
     Ok(Contents {
         target,
         kernels,
-        compiler: compiler(&elf),
+        compiler,
         linked: elf.linked,
         code_object_version: None,
     })
@@ -225,6 +231,14 @@ fn read_kernel_info(list: &[u8], symbols: &[ElfSymbol], kernel: &mut Kernel) -> 
             attribute::CLUSTER_SHAPE => kernel.required_cluster = shape(value)?,
             attribute::NEEDS_CLUSTER => kernel.needs_cluster = true,
             attribute::BARRIERS => kernel.barriers = (value.u16_at(0)? & 0xff).into(),
+            attribute::ANNOTATIONS => {
+                // Each is a kind and an instruction's offset.
+                const SPILL_OR_REFILL: [u8; 4] = 1_u32.to_le_bytes();
+                let spills = value
+                    .chunks_exact(8)
+                    .take_while(|note| note.starts_with(&SPILL_OR_REFILL));
+                *kernel.spill_instructions.get_or_insert(0) += spills.count() as u32;
+            }
             attribute::EXTERNS => {
                 for index in value.chunks(4) {
                     let symbol = symbols.get(index.u32_at(0)? as usize);

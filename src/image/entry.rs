@@ -112,6 +112,12 @@ impl Entry {
         }
     }
 
+    /// True when one of the targets selects the image's, or there are none.
+    pub fn is_for_any(&self, targets: &[Target]) -> bool {
+        let is_selected = |own| targets.iter().any(|target| target.selects(own));
+        targets.is_empty() || self.target.as_ref().is_some_and(is_selected)
+    }
+
     /// Whether the image runs on a device, as far as its kind and target tell.
     pub fn runs_on(&self, device: &Target) -> Result<Rank, String> {
         match &self.target {

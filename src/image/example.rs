@@ -12,34 +12,39 @@ impl Kernel {
     pub fn example_arguments(&self, elements: u32) -> Vec<String> {
         let params = self.user_params().iter().enumerate();
         params
-            .map(|(index, param)| example(param, index, elements))
+            .map(|(index, param)| param.example(index, elements))
             .collect()
     }
 }
 
-fn example(param: &Param, index: usize, elements: u32) -> String {
-    let type_name = unqualified(param.type_name.as_deref().unwrap_or_default());
-    let stated = number_type(type_name)
-        .filter(|(_, size)| *size == param.size)
-        .map(|(name, _)| name);
-    let bits = param.size.saturating_mul(8);
-    match (param.kind, param.size) {
-        (ParamKind::Pointer, _) | (ParamKind::Unknown, 8) => buffer(type_name, elements),
-        (ParamKind::SharedPointer { align }, _) => {
-            format!("shared={}", u64::from(elements) * u64::from(align))
+impl Param {
+    /// One word of [`Kernel::example_arguments`].
+    pub fn example(&self, index: usize, elements: u32) -> String {
+        let type_name = unqualified(self.type_name.as_deref().unwrap_or_default());
+        let stated = number_type(type_name)
+            .filter(|(_, size)| *size == self.size)
+            .map(|(name, _)| name);
+        let bits = self.size.saturating_mul(8);
+        match (self.kind, self.size) {
+            (ParamKind::Pointer, _) | (ParamKind::Unknown, 8) => buffer(type_name, elements),
+            (ParamKind::SharedPointer { align }, _) => {
+                format!("shared={}", u64::from(elements) * u64::from(align))
+            }
+            (ParamKind::Float, _) => {
+                stated.map_or(format!("f{bits}=1"), |name| format!("{name}=1"))
+            }
+            (_, 1 | 2 | 4 | 8) => {
+                let is_count = self.size >= 4 && (stated.is_some() || type_name.is_empty());
+                let value = if is_count { elements } else { 0 };
+                stated.map_or(format!("i{bits}={value}"), |name| format!("{name}={value}"))
+            }
+            (_, size @ 1..=LARGEST_SPELLED_OUT) => {
+                let field = 1 << size.trailing_zeros().min(3);
+                let fields = vec![format!("u{}=0", field * 8); (size / field) as usize];
+                format!("struct={}", fields.join(","))
+            }
+            _ => format!("bytes=@arg{index}.bin"),
         }
-        (ParamKind::Float, _) => stated.map_or(format!("f{bits}=1"), |name| format!("{name}=1")),
-        (_, 1 | 2 | 4 | 8) => {
-            let is_count = param.size >= 4 && (stated.is_some() || type_name.is_empty());
-            let value = if is_count { elements } else { 0 };
-            stated.map_or(format!("i{bits}={value}"), |name| format!("{name}={value}"))
-        }
-        (_, size @ 1..=LARGEST_SPELLED_OUT) => {
-            let field = 1 << size.trailing_zeros().min(3);
-            let fields = vec![format!("u{}=0", field * 8); (size / field) as usize];
-            format!("struct={}", fields.join(","))
-        }
-        _ => format!("bytes=@arg{index}.bin"),
     }
 }
 

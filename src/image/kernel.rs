@@ -69,6 +69,11 @@ impl Kernel {
 
     /// The parameters that the user gives values for.
     pub fn user_params(&self) -> &[Param] {
+        &self.params[self.user_range()]
+    }
+
+    /// Where [`Self::user_params`] lie in `params`.
+    pub fn user_range(&self) -> std::ops::Range<usize> {
         let (leading, trailing) = match (&self.openmp, &self.triton) {
             (Some(openmp), _) if openmp.has_launch_environment => {
                 let last = usize::from(openmp.launch_environment_is_last);
@@ -78,7 +83,15 @@ impl Kernel {
             _ => (0, 0),
         };
         let end = self.params.len().saturating_sub(trailing);
-        self.params.get(leading..end).unwrap_or_default()
+        leading.min(end)..end
+    }
+
+    /// AMD's spilled registers of both kinds, or NVIDIA's spill and refill instructions.
+    pub fn spills(&self) -> Option<u32> {
+        let registers = self
+            .vector_spills
+            .map(|count| count.saturating_add(self.scalar_spills.unwrap_or(0)));
+        registers.or(self.spill_instructions)
     }
 
     /// The figures that decide occupancy.
@@ -97,6 +110,16 @@ impl Kernel {
 
 /// How clang starts the name of every OpenMP kernel.
 pub(super) const OPENMP_PREFIX: &str = "__omp_offloading_";
+
+/// A kernel's name without the device and inode numbers that OpenMP takes from the source file,
+/// which differ from one checkout to the next.
+pub fn stable_name(name: &str) -> &str {
+    let rest = name
+        .strip_prefix(OPENMP_PREFIX)
+        .map(|rest| rest.trim_start_matches('_'));
+    rest.and_then(|rest| rest.splitn(3, '_').nth(2))
+        .unwrap_or(name)
+}
 
 /// Who launches a kernel: the user, or the runtime after loading and before unloading.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -171,6 +194,20 @@ pub enum ParamKind {
     TensorMap,
     /// Only the size is known.
     Unknown,
+}
+
+impl ParamKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pointer => "pointer",
+            Self::SharedPointer { .. } => "shared-pointer",
+            Self::Integer => "integer",
+            Self::Float => "float",
+            Self::Value => "value",
+            Self::TensorMap => "tensor-map",
+            Self::Unknown => "unknown",
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

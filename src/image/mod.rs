@@ -109,10 +109,13 @@ impl Image {
         symbols(self.kind, &self.bytes).unwrap_or_default()
     }
 
+    pub fn variables(&self) -> impl Iterator<Item = Symbol<'_>> {
+        let symbols = self.symbols().into_iter();
+        symbols.filter(|symbol| symbol.kind == SymbolKind::Variable)
+    }
+
     pub fn variable(&self, name: &str) -> Option<Symbol<'_>> {
-        let is_wanted =
-            |symbol: &Symbol| symbol.kind == SymbolKind::Variable && symbol.name == name;
-        self.symbols().into_iter().find(is_wanted)
+        self.variables().find(|variable| variable.name == name)
     }
 
     /// The major version in a compiler's name such as `Debian clang version 19.1.7`.

@@ -1,7 +1,7 @@
 //! Which devices can run which image.
 
 use super::id::Variant;
-use super::{Target, amd};
+use super::{Target, amd, nvidia};
 
 /// How well an image suits a device. The greatest is the best: native code before PTX, an exact
 /// processor before a generic one, newer before older, and specialised before plain.
@@ -56,6 +56,26 @@ pub fn runs_on(image: &Target, is_ptx: bool, device: &Target) -> Result<Rank, St
     }
 }
 
+/// The processors that run an image: its own, and those in the tables that are compatible.
+pub fn processors_for(image: &Target, is_ptx: bool) -> Vec<String> {
+    match image.variant {
+        Variant::Amd { .. } => match amd::generic_members(image.arch()) {
+            [] if !image.is_named() || image.arch().ends_with("-generic") => Vec::new(),
+            [] => vec![image.arch().into()],
+            members => members.iter().map(|&member| member.into()).collect(),
+        },
+        Variant::Nvidia { sm, suffix } => {
+            let newer = nvidia::listed().filter(|&device| {
+                device > sm && nvidia_obstacle(sm, suffix, is_ptx, device).is_none()
+            });
+            std::iter::once(sm)
+                .chain(newer)
+                .map(|device| format!("sm_{device}"))
+                .collect()
+        }
+    }
+}
+
 /// True for the same processor, and false for a generic target that covers the device.
 fn amd_processor(image: &str, device: &str) -> Result<bool, String> {
     let members = amd::generic_members(image);
@@ -85,16 +105,21 @@ fn amd_feature(name: &str, image: Option<bool>, device: Option<bool>) -> Result<
     }
 }
 
-fn nvidia_obstacle(sm: u32, suffix: Option<char>, is_ptx: bool, device: u32) -> Option<String> {
+fn nvidia_obstacle(
+    sm: u32,
+    suffix: Option<char>,
+    is_ptx: bool,
+    device: u32,
+) -> Option<&'static str> {
     let same_family = sm / 10 == device / 10 && !TEGRA.contains(&sm) && !TEGRA.contains(&device);
     if sm == device {
         None
     } else if suffix == Some('a') {
-        Some(format!("code runs on the processor sm_{sm} alone"))
+        Some("code runs on that one processor alone")
     } else if sm > device {
-        Some(format!("code needs the processor sm_{sm} or a newer one"))
+        Some("code does not run on an older processor")
     } else if !same_family && (!is_ptx || suffix.is_some()) {
-        Some("code runs only on processors of its own family".into())
+        Some("code runs only on processors of its own family")
     } else {
         None
     }

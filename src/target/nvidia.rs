@@ -3,6 +3,11 @@
 
 use super::unit::{Barriers, Unit};
 
+/// The compute capabilities in the table, times ten.
+pub fn listed() -> impl Iterator<Item = u32> {
+    (30..=121).filter(|&sm| unit(sm).is_some())
+}
+
 pub fn unit(sm: u32) -> Option<Unit> {
     // Resident warps, resident groups, then KiB of shared memory per unit and per group.
     let (warps, max_groups, shared, shared_per_group): (u32, u32, u64, u64) = match sm {

@@ -1,0 +1,56 @@
+#!/usr/bin/env bash
+# Downloads the vendors' libraries that tests/libraries and benches/inspect.py read.
+#
+#   scripts/fetch-libraries.sh DIR [all]
+#
+# Without `all` it fetches three small ones (15 MB). With it, all of them (2.5 GB unpacked).
+# Needs pip, unzip, and Debian 12's apt; `all` also needs micromamba. What DIR has is kept.
+set -euo pipefail
+
+mkdir -p "${1:?usage: fetch-libraries.sh DIR [all]}"
+dir=$(realpath "$1")
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cd "$scratch"
+
+# wheel NAME REQUIREMENT PLATFORM FILE...: the files of one wheel go to DIR/NAME.
+wheel() {
+  local name=$1 requirement=$2 platform=$3
+  shift 3
+  [[ -d $dir/$name ]] && return
+  python3 -m pip download --quiet --no-deps --only-binary :all: --python-version 3.11 \
+    --platform "$platform" --dest "$name.download" "$requirement"
+  unzip -q -j "$name.download"/*.whl "${@/#/*/}" -d "$name"
+  rm -r "$name.download"
+  mv "$name" "$dir/"
+}
+
+# debian NAME PACKAGE=VERSION FILE
+debian() {
+  [[ -d $dir/$1 ]] && return
+  apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$2"
+  dpkg -x "${2%%=*}"_*.deb "$1.unpacked"
+  mkdir "$1"
+  mv "$1.unpacked/usr/lib/x86_64-linux-gnu/$3" "$1"
+  mv "$1" "$dir/"
+}
+
+wheel nvjpeg nvidia-nvjpeg-cu12==12.4.0.76 win_amd64 nvjpeg64_12.dll
+wheel jax-0.10 jax-rocm7-plugin==0.10.2 manylinux_2_27_x86_64 _linalg.so
+debian rocrand librocrand1=5.3.3-4 librocrand.so.1.1
+[[ ${2:-} == all ]] || exit 0
+
+wheel jax-0.7 jax-rocm7-plugin==0.7.1 manylinux_2_28_x86_64 _linalg.so
+wheel curand-11 nvidia-curand-cu11==10.3.0.86 manylinux2014_x86_64 libcurand.so.10
+wheel curand-12 nvidia-curand-cu12==10.3.10.19 manylinux_2_27_x86_64 libcurand.so.10
+wheel curand-13 nvidia-curand==10.4.0.35 manylinux_2_27_x86_64 libcurand.so.10
+wheel cublas nvidia-cublas==13.1.0.3 manylinux_2_27_x86_64 libcublas.so.13 libcublasLt.so.13
+wheel bitsandbytes bitsandbytes==0.50.2 manylinux_2_24_x86_64 \
+  libbitsandbytes_cuda128.so libbitsandbytes_rocm64.so libbitsandbytes_rocm72.so
+debian rocsparse librocsparse0=5.3.0+dfsg-2 librocsparse.so.0.1
+if [[ ! -d $dir/cudart ]]; then
+  micromamba create --yes --quiet --prefix "$scratch/conda" -c conda-forge cuda-cudart-static=13.0.96
+  mkdir cudart
+  cp conda/targets/x86_64-linux/lib/libcudadevrt.a cudart
+  mv cudart "$dir/"
+fi

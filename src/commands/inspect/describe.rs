@@ -1,0 +1,327 @@
+//! Turns the kernels of an image into their reports.
+
+use crate::cli::inspect::InspectArgs;
+use crate::image::{
+    Binary, Contents, Kernel, Match, Param, Role, Signature, match_name, threads_in,
+};
+use crate::report::inspect::{KernelReport, ParamReport};
+use crate::target::{self, Target, Unit, Vendor};
+use crate::text::shell_word;
+use std::collections::{BTreeSet, HashMap};
+use std::fmt::Write;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+/// The cache is emptied when its names add up to this many bytes.
+const CACHE_BYTES: usize = 32 << 20;
+
+/// How many kernels the message for a wrong `-k` names.
+const SUGGESTIONS: usize = 20;
+
+pub struct Describer<'a> {
+    args: &'a InspectArgs,
+    cache: Mutex<Cache>,
+    /// For each `-k`, whether it has matched a kernel.
+    matched: Vec<AtomicBool>,
+    /// Some of the kernels that no `-k` matched.
+    others: Mutex<BTreeSet<Arc<str>>>,
+}
+
+/// Demangling costs more than all else about a kernel, and a library has each for many targets.
+#[derive(Default)]
+struct Cache {
+    by_name: HashMap<String, Arc<Interface>>,
+    bytes: usize,
+}
+
+/// All that follows from a kernel's name and parameters.
+struct Interface {
+    /// The parameters as the image gave them, and the buffer length in `arguments`.
+    made_from: (Vec<Param>, u32),
+    demangled: Arc<str>,
+    params: Arc<[ParamReport]>,
+    arguments: String,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The value for one `-k`, of a flag that is given once in all or once for each.
+fn value_for<T: Copy>(values: &[T], pattern: usize) -> Option<T> {
+    values.get(pattern).or(values.first()).copied()
+}
+
+impl<'a> Describer<'a> {
+    pub fn new(args: &'a InspectArgs) -> Self {
+        Self {
+            args,
+            cache: Mutex::default(),
+            matched: args
+                .kernels
+                .iter()
+                .map(|_| AtomicBool::new(false))
+                .collect(),
+            others: Mutex::default(),
+        }
+    }
+
+    pub fn wants_occupancy(&self) -> bool {
+        let args = self.args;
+        !args.block.is_empty()
+            || !args.dyn_shared.is_empty()
+            || args.together
+            || args.min_occupancy.is_some()
+            || args.baseline.is_some()
+    }
+
+    /// A message for the first `-k` that matched nothing in any image.
+    pub fn unmatched_pattern(&self) -> Option<String> {
+        let unmatched = self
+            .matched
+            .iter()
+            .position(|matched| !matched.load(Ordering::Relaxed))?;
+        let others = lock(&self.others);
+        let names: String = others
+            .iter()
+            .map(|name| format!("\n  {name:.200}"))
+            .collect();
+        let introduction = match others.len() {
+            0 => "",
+            SUGGESTIONS.. => "; among the kernels are:",
+            _ => "; the kernels are:",
+        };
+        Some(format!(
+            "no kernel matches `{}`{introduction}{names}",
+            self.args.kernels[unmatched]
+        ))
+    }
+
+    pub fn kernels(&self, binary: &Binary, contents: Contents) -> Vec<KernelReport> {
+        let Contents {
+            target,
+            kernels,
+            linked,
+            ..
+        } = contents;
+        let path = binary.path.to_string_lossy();
+        let is_only_kernel = binary.entries.len() == 1
+            && kernels
+                .iter()
+                .filter(|kernel| kernel.role() == Role::User)
+                .count()
+                == 1;
+        // A path that starts with a dash would be read as a flag.
+        let command = format!(
+            "offload run {}{}",
+            if path.starts_with('-') { "./" } else { "" },
+            shell_word(&path)
+        );
+        let described: Vec<_> = kernels
+            .iter()
+            .map(|kernel| (kernel, self.interface(kernel, target.vendor())))
+            .collect();
+        let report = |(index, pattern): (usize, usize)| {
+            let (kernel, interface) = &described[index];
+            let mut report = self.report(kernel, interface, &target, pattern);
+            if linked && report.role == Role::User {
+                report.run =
+                    Some(self.run_line(&command, kernel, interface, is_only_kernel, pattern));
+            }
+            report
+        };
+        self.select(&described).into_iter().map(report).collect()
+    }
+
+    /// The index of each chosen kernel, with that of the `-k` that chose it.
+    fn select(&self, kernels: &[(&Kernel, Arc<Interface>)]) -> Vec<(usize, usize)> {
+        if self.args.kernels.is_empty() {
+            return (0..kernels.len()).map(|index| (index, 0)).collect();
+        }
+        let mut chosen = Vec::new();
+        for (number, pattern) in self.args.kernels.iter().enumerate() {
+            let qualities: Vec<Option<Match>> = kernels
+                .iter()
+                .map(|(kernel, interface)| match_name(pattern, &kernel.name, &interface.demangled))
+                .collect();
+            if let Some(best) = qualities.iter().copied().max().flatten() {
+                self.matched[number].store(true, Ordering::Relaxed);
+                chosen.extend(
+                    (0..kernels.len())
+                        .filter(|&index| qualities[index] == Some(best))
+                        .map(|index| (index, number)),
+                );
+            } else {
+                let mut others = lock(&self.others);
+                for (_, interface) in kernels {
+                    others.insert(interface.demangled.clone());
+                    if others.len() > SUGGESTIONS {
+                        others.pop_last();
+                    }
+                }
+            }
+        }
+        chosen.sort_unstable();
+        // `--together -k a -k a` asks about two groups of one kernel.
+        if !self.args.together {
+            chosen.dedup_by_key(|(index, _)| *index);
+        }
+        chosen
+    }
+
+    fn interface(&self, kernel: &Kernel, vendor: Vendor) -> Arc<Interface> {
+        let elements = default_threads(kernel, vendor);
+        let is_cacheable = kernel.user_params().len() == kernel.params.len();
+        let cached = lock(&self.cache).by_name.get(&kernel.name).cloned();
+        if let Some(interface) = cached.filter(|found| {
+            is_cacheable && found.made_from.0 == kernel.params && found.made_from.1 == elements
+        }) {
+            return interface;
+        }
+        let interface = Arc::new(Interface::of(kernel, elements));
+        if is_cacheable {
+            let mut cache = lock(&self.cache);
+            if cache.bytes > CACHE_BYTES {
+                *cache = Cache::default();
+            }
+            cache.bytes +=
+                kernel.name.len() + interface.demangled.len() + 2 * size_of_val(&kernel.params[..]);
+            cache.by_name.insert(kernel.name.clone(), interface.clone());
+        }
+        interface
+    }
+
+    fn report(
+        &self,
+        kernel: &Kernel,
+        interface: &Interface,
+        target: &Target,
+        pattern: usize,
+    ) -> KernelReport {
+        let threads = value_for(&self.args.block, pattern)
+            .map_or_else(|| default_threads(kernel, target.vendor()), threads_in);
+        let dyn_shared = value_for(&self.args.dyn_shared, pattern)
+            .or(kernel.triton.as_ref().map(|triton| triton.dynamic_shared));
+        let usage = kernel.usage();
+        let has_occupancy = self.wants_occupancy() || kernel.triton.is_some();
+        KernelReport {
+            name: kernel.name.clone(),
+            demangled: interface.demangled.clone(),
+            role: kernel.role(),
+            params: interface.params.clone(),
+            argument_bytes: kernel.argument_bytes,
+            registers: kernel.registers,
+            accumulator_registers: kernel.accumulator_registers,
+            scalar_registers: kernel.scalar_registers,
+            spills: kernel.spills(),
+            scalar_spills: kernel.scalar_spills,
+            static_shared: kernel.static_shared,
+            dyn_shared,
+            uses_dyn_shared: kernel.uses_dynamic_shared
+                || kernel
+                    .triton
+                    .as_ref()
+                    .is_some_and(|triton| triton.dynamic_shared > 0),
+            private_bytes: kernel.private_bytes,
+            dynamic_stack: kernel.dynamic_stack,
+            wave_size: kernel
+                .wave_size
+                .or((target.vendor() == Vendor::Nvidia).then_some(32)),
+            max_threads: kernel.max_threads,
+            required_block: kernel.required_block,
+            required_cluster: kernel.required_cluster,
+            openmp_mode: kernel.openmp.as_ref().map(|openmp| openmp.mode),
+            host_services: kernel
+                .host_services
+                .iter()
+                .map(|service| service.name())
+                .collect(),
+            threads,
+            occupancy: has_occupancy
+                .then(|| target::occupancy(target.arch(), &usage, threads, dyn_shared.unwrap_or(0)))
+                .flatten(),
+            run: None,
+            usage,
+            pattern,
+        }
+    }
+
+    fn run_line(
+        &self,
+        command: &str,
+        kernel: &Kernel,
+        interface: &Interface,
+        is_only_kernel: bool,
+        pattern: usize,
+    ) -> String {
+        const FLAG_BYTES: usize = 64;
+        let mut line = String::with_capacity(
+            command.len() + kernel.name.len() + interface.arguments.len() + FLAG_BYTES,
+        );
+        line += command;
+        if !is_only_kernel {
+            line += " -k ";
+            line += &shell_word(&kernel.name);
+        }
+        // Writing to a string cannot fail.
+        if let Some([x, y, z]) = value_for(&self.args.block, pattern) {
+            let _ = write!(line, " --block {x},{y},{z}");
+        }
+        let needs_size = kernel.uses_dynamic_shared && kernel.triton.is_none();
+        let example_size = needs_size.then(|| 8 * u64::from(interface.made_from.1));
+        if let Some(bytes) = value_for(&self.args.dyn_shared, pattern).or(example_size) {
+            let _ = write!(line, " --dyn-shared {bytes}");
+        }
+        if let Some([x, y, z]) = kernel.required_cluster.filter(|_| kernel.triton.is_none()) {
+            let _ = write!(line, " --grid {x},{y},{z}");
+        }
+        line + &interface.arguments
+    }
+}
+
+/// The group size that `run` takes when it is given none.
+fn default_threads(kernel: &Kernel, vendor: Vendor) -> u32 {
+    let stated = kernel
+        .required_block
+        .map(threads_in)
+        .or(kernel.triton.as_ref().map(|triton| triton.threads));
+    stated.unwrap_or(
+        vendor
+            .default_threads()
+            .min(kernel.max_threads.unwrap_or(Unit::MAX_THREADS_PER_GROUP)),
+    )
+}
+
+impl Interface {
+    fn of(kernel: &Kernel, elements: u32) -> Self {
+        let mut params = kernel.params.clone();
+        let signature = Signature::of(&kernel.name);
+        if let Some(signature) = &signature {
+            signature.apply(&mut params);
+        }
+        let users = kernel.user_range();
+        let mut arguments = String::new();
+        for (index, param) in params[users.clone()].iter().enumerate() {
+            arguments.push(' ');
+            arguments += &param.example(index, elements);
+        }
+        let report = |(index, param): (usize, Param)| ParamReport {
+            offset: param.offset,
+            size: param.size,
+            kind: param.kind.name(),
+            name: param.name,
+            type_name: param.type_name,
+            automatic: !users.contains(&index),
+        };
+        Self {
+            made_from: (kernel.params.clone(), elements),
+            demangled: signature
+                .as_ref()
+                .map_or(&kernel.name, |signature| &signature.demangled)
+                .as_str()
+                .into(),
+            params: params.into_iter().enumerate().map(report).collect(),
+            arguments,
+        }
+    }
+}

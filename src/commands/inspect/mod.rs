@@ -1,0 +1,297 @@
+//! `inspect`: reads each input's images on every core, checks them, and prints them in order.
+
+mod compare;
+mod describe;
+mod extract;
+mod gates;
+mod inputs;
+mod parallel;
+mod reader;
+mod require;
+mod together;
+
+use crate::cli::inspect::InspectArgs;
+use crate::error::{ErrorKind, Exit, Failure};
+use crate::image::{Binary, Format};
+use crate::report::Console;
+use crate::report::inspect::{FileReport, ImageReport, InspectReport, JsonStream, Layout, Verdict};
+use crate::text::{counted, printable};
+use anyhow::{Result, ensure};
+use compare::Baseline;
+use gates::Gates;
+use inputs::Input;
+use reader::{Reader, Wanted};
+use require::Requirements;
+use together::Residents;
+
+pub fn execute(args: &InspectArgs, console: &Console) -> Result<Exit> {
+    for (flag, given) in [
+        ("--block", args.block.len()),
+        ("--dyn-shared", args.dyn_shared.len()),
+    ] {
+        ensure!(
+            given <= 1 || given == args.kernels.len(),
+            "{flag} is given {given} times for {}: give it once, or once for each -k",
+            counted(args.kernels.len(), "kernel name")
+        );
+    }
+    let inputs = inputs::collect(&args.paths)?;
+    let reader = Reader::new(args);
+    let mut inspection = Inspection::new(args, console, &reader)?;
+    for input in &inputs {
+        inspection.file(input, &reader)?;
+    }
+    inspection.finish(&inputs, &reader)
+}
+
+/// What has been learnt from the files so far.
+struct Inspection<'a> {
+    args: &'a InspectArgs,
+    console: &'a Console,
+    layout: Layout,
+    /// Set when JSON goes out as it is made, and `files` stays empty.
+    stream: Option<JsonStream<'a>>,
+    files: Vec<FileReport>,
+    verdict: Verdict,
+    gates: Gates<'a>,
+    requirements: Requirements<'a>,
+    residents: Option<Residents>,
+    baseline: Option<Baseline>,
+    extractor: Option<extract::Directory>,
+    /// Each damaged or unreadable file or image.
+    problems: Vec<String>,
+    /// Why the first file that was named and has no images has none.
+    why_empty: Option<String>,
+    /// The targets of all images, before any filter.
+    targets: std::collections::BTreeSet<String>,
+    images_found: usize,
+    images_listed: usize,
+    kernels_listed: usize,
+}
+
+impl<'a> Inspection<'a> {
+    fn new(args: &'a InspectArgs, console: &'a Console, reader: &Reader) -> Result<Self> {
+        let gates = Gates::new(args);
+        let requirements = Requirements::new(args)?;
+        let has_gates =
+            gates.is_active() || requirements.is_active() || args.together || args.no_regressions;
+        Ok(Self {
+            args,
+            console,
+            layout: Layout {
+                images_only: args.images,
+                all: args.all,
+                verbose: args.verbose,
+                occupancy: reader.wants_occupancy(),
+                brief: (has_gates || args.baseline.is_some()) && !args.together,
+            },
+            stream: (console.is_json() && !console.is_terminal()).then(|| JsonStream::new(console)),
+            files: Vec::new(),
+            verdict: Verdict {
+                has_gates,
+                ..Verdict::default()
+            },
+            gates,
+            requirements,
+            residents: args.together.then(|| Residents::new(args.kernels.len())),
+            baseline: args
+                .baseline
+                .as_deref()
+                .map(|path| Baseline::read(path, args))
+                .transpose()?,
+            extractor: args
+                .extract
+                .as_deref()
+                .map(extract::Directory::create)
+                .transpose()?,
+            problems: Vec::new(),
+            why_empty: None,
+            targets: Default::default(),
+            images_found: 0,
+            images_listed: 0,
+            kernels_listed: 0,
+        })
+    }
+
+    fn file(&mut self, input: &Input, reader: &Reader) -> Result<()> {
+        let path = input.path.to_string_lossy().into_owned();
+        let mut report = FileReport {
+            path: path.clone(),
+            format: None,
+            note: None,
+            errors: Vec::new(),
+            images: Vec::new(),
+        };
+        let binary = match Binary::scan(&input.path) {
+            Ok(binary) => binary,
+            Err(error) => {
+                self.problems.push(format!("{error:#}"));
+                report.errors.push(format!("{error:#}"));
+                return self.start(report);
+            }
+        };
+        (report.format, report.note, report.errors) = (
+            binary.format,
+            binary.elsewhere.clone(),
+            binary.damage.clone(),
+        );
+        if binary.entries.is_empty() && binary.damage.is_empty() {
+            if input.is_named || binary.elsewhere.is_some() {
+                self.why_empty
+                    .get_or_insert_with(|| format!("{path}: {}", binary.why_empty()));
+            }
+            // A packager's `--require lib/*` takes in scripts and data files too.
+            if binary.elsewhere.is_none() && (!input.is_named || !self.args.require.is_empty()) {
+                self.verdict.skipped_files += 1;
+                return Ok(());
+            }
+            match binary.format {
+                None => report.errors.push(binary.why_empty()),
+                Some(_) => report.note = Some(binary.why_empty()),
+            }
+        }
+        // Bitcode on its own is as likely the host's as a GPU's.
+        if !input.is_named
+            && binary.format == Some(Format::Image)
+            && binary.damage.is_empty()
+            && binary.entries.iter().all(|entry| entry.target.is_none())
+        {
+            self.verdict.skipped_files += 1;
+            return Ok(());
+        }
+        self.problems
+            .extend(report.errors.iter().map(|error| format!("{path}: {error}")));
+        self.start(report)?;
+        self.images(&binary, &path, reader)
+    }
+
+    fn start(&mut self, file: FileReport) -> Result<()> {
+        match &mut self.stream {
+            Some(stream) => return stream.file(&file),
+            None => self.files.push(file),
+        }
+        Ok(())
+    }
+
+    fn images(&mut self, binary: &Binary, path: &str, reader: &Reader) -> Result<()> {
+        self.images_found += binary.entries.len();
+        if !self.args.arch.is_empty() {
+            self.targets.extend(
+                binary
+                    .entries
+                    .iter()
+                    .filter_map(|entry| Some(entry.target.as_ref()?.to_string())),
+            );
+        }
+        let wanted = Wanted {
+            json: self.stream.is_some(),
+            kernels: self.stream.is_none() || self.verdict.has_gates || self.baseline.is_some(),
+            extract: self
+                .extractor
+                .as_mut()
+                .map(|directory| directory.names_for(&binary.path)),
+        };
+        reader.read(binary, &wanted, |image, json| self.image(path, image, json))?;
+        self.requirements.conclude(binary, path, &mut self.verdict);
+        Ok(())
+    }
+
+    fn image(&mut self, path: &str, mut image: ImageReport, json: &[u8]) -> Result<()> {
+        self.images_listed += 1;
+        self.kernels_listed += image.tally.kernels;
+        if let Some(error) = &image.error {
+            self.problems.push(format!(
+                "{path}: image {} ({}): {error}",
+                image.index,
+                image.label()
+            ));
+        }
+        self.gates.check(
+            path,
+            &image,
+            self.baseline.as_ref(),
+            &mut self.verdict.findings,
+        );
+        self.requirements.observe(&image);
+        if let Some(residents) = &mut self.residents {
+            residents.observe(path, &image);
+        }
+        if let Some(baseline) = &mut self.baseline {
+            baseline.observe(&image);
+        }
+        if let Some(stream) = &mut self.stream {
+            return stream.image(json);
+        }
+        if !self.console.is_json() && !self.layout.lists(self.kernels_listed) {
+            image.kernels = None;
+        }
+        if let Some(file) = self.files.last_mut() {
+            file.images.push(image);
+        }
+        Ok(())
+    }
+
+    /// Why the request as a whole has no answer, if it has none.
+    fn failure(&self, inputs: &[Input], reader: &Reader) -> Option<String> {
+        if let [first, rest @ ..] = self.problems.as_slice() {
+            let more = if rest.is_empty() {
+                String::new()
+            } else {
+                format!(" (and {})", counted(rest.len(), "more problem"))
+            };
+            return Some(format!("{first}{more}"));
+        }
+        if self.images_found == 0 {
+            let searched = || format!("found no GPU code in {}", counted(inputs.len(), "file"));
+            return Some(self.why_empty.clone().unwrap_or_else(searched));
+        }
+        reader.unmatched_pattern().or_else(|| {
+            let asked: Vec<_> = self.args.arch.iter().map(ToString::to_string).collect();
+            let found: Vec<_> = self.targets.iter().map(String::as_str).collect();
+            (self.images_listed == 0).then(|| {
+                format!(
+                    "no image is for {}; the targets are: {}",
+                    asked.join(" or "),
+                    found.join(", ")
+                )
+            })
+        })
+    }
+
+    fn finish(mut self, inputs: &[Input], reader: &Reader) -> Result<Exit> {
+        let mut failure = self.failure(inputs, reader);
+        if failure.is_none() {
+            self.gates.conclude(&mut self.verdict.findings);
+        }
+        if let Some(residents) = self.residents {
+            failure = failure.or(residents.conclude(&mut self.verdict).err());
+        }
+        if let Some(baseline) = self.baseline {
+            baseline.conclude(self.args.no_regressions, &mut self.verdict);
+        }
+        self.verdict.error = failure.clone().map(|message| Failure {
+            kind: ErrorKind::BadInput,
+            message,
+        });
+        let exit = self.verdict.exit();
+        let has_nothing_to_show = !self.console.is_json()
+            && self.images_listed == 0
+            && self.files.len() <= 1
+            && failure.is_some();
+        match self.stream {
+            Some(stream) => stream.finish(&self.verdict)?,
+            None if has_nothing_to_show => {}
+            None => {
+                _ = self.console.print(&InspectReport {
+                    files: self.files,
+                    verdict: self.verdict,
+                    layout: self.layout,
+                })?
+            }
+        }
+        if let Some(message) = failure {
+            eprintln!("error: {}", printable(&message));
+        }
+        Ok(exit)
+    }
+}

@@ -1,0 +1,194 @@
+//! Turns the entries of a file into image reports, filtered by `--arch` and `-k`.
+
+use super::describe::Describer;
+use super::{extract, parallel};
+use crate::cli::inspect::InspectArgs;
+use crate::image::{Binary, Entry, ImageKind, Unpacker};
+use crate::report::inspect::{ImageReport, Tally};
+use crate::target::{self, Unit, Usage};
+use anyhow::Result;
+
+/// More threads than this only wait for the output.
+const MOST_THREADS: usize = 8;
+
+/// Small images are handed to a thread together, up to about this many bytes.
+const BATCH_BYTES: u64 = 2 << 20;
+
+pub struct Reader<'a> {
+    args: &'a InspectArgs,
+    describer: Describer<'a>,
+}
+
+/// What the caller needs of each image.
+#[derive(Default)]
+pub struct Wanted {
+    pub json: bool,
+    /// Without this, the kernels are dropped once they are counted and serialised.
+    pub kernels: bool,
+    pub extract: Option<extract::Names>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(args: &'a InspectArgs) -> Self {
+        Self {
+            args,
+            describer: Describer::new(args),
+        }
+    }
+
+    pub fn wants_occupancy(&self) -> bool {
+        self.describer.wants_occupancy()
+    }
+
+    pub fn unmatched_pattern(&self) -> Option<String> {
+        self.describer.unmatched_pattern()
+    }
+
+    /// Passes each image that the filters leave, and its JSON if wanted, in the file's order.
+    pub fn read(
+        &self,
+        binary: &Binary,
+        wanted: &Wanted,
+        mut consume: impl FnMut(ImageReport, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let batches = self.batches(binary);
+        let is_cheap = batches.len() <= 1 || (self.args.images && wanted.extract.is_none());
+        let threads = if is_cheap {
+            1
+        } else {
+            std::thread::available_parallelism().map_or(1, usize::from)
+        };
+        let new_worker = || {
+            let mut unpacker = binary.unpacker();
+            move |batch: Vec<usize>| -> Result<Vec<_>> {
+                let images = batch
+                    .into_iter()
+                    .filter_map(|index| self.image(binary, index, wanted, &mut unpacker));
+                images.map(|image| finish(image, wanted)).collect()
+            }
+        };
+        parallel::in_order(
+            threads.min(MOST_THREADS),
+            batches.into_iter(),
+            new_worker,
+            |images| {
+                images?
+                    .into_iter()
+                    .try_for_each(|(image, json)| consume(image, &json))
+            },
+        )
+    }
+
+    /// The images of a compressed bundle stay in one batch, since they are one stream.
+    fn batches(&self, binary: &Binary) -> Vec<Vec<usize>> {
+        let mut batches: Vec<Vec<usize>> = Vec::new();
+        let (mut bytes, mut stream) = (0_u64, None);
+        for (index, entry) in binary
+            .entries
+            .iter()
+            .enumerate()
+            .filter(|(_, entry)| entry.is_for_any(&self.args.arch))
+        {
+            match batches.last_mut() {
+                Some(batch) if bytes < BATCH_BYTES || stream == Some(entry.stored.start) => {
+                    batch.push(index)
+                }
+                _ => {
+                    batches.push(vec![index]);
+                    bytes = 0;
+                }
+            }
+            bytes = bytes.saturating_add(entry.size);
+            stream = Some(entry.stored.start);
+        }
+        batches
+    }
+
+    /// `None` for an image with none of the kernels that `-k` names.
+    fn image(
+        &self,
+        binary: &Binary,
+        index: usize,
+        wanted: &Wanted,
+        unpacker: &mut Unpacker,
+    ) -> Option<ImageReport> {
+        let entry = &binary.entries[index];
+        let mut image = listed(index, entry);
+        let reads_kernels = !self.args.images && entry.kind.has_kernels();
+        image.kernels = (!self.args.images).then(Vec::new);
+        if !reads_kernels && wanted.extract.is_none() {
+            return self.args.kernels.is_empty().then_some(image);
+        }
+        let outcome = unpacker.bytes(entry).and_then(|bytes| {
+            let read = reads_kernels
+                .then(|| binary.contents(entry, bytes))
+                .transpose();
+            let read = read.map(|contents| {
+                let Some(contents) = contents else { return };
+                image.linked = Some(contents.linked);
+                image.compiler = contents.compiler.clone();
+                image.code_object_version = contents.code_object_version;
+                image.kernels = Some(self.describer.kernels(binary, contents));
+            });
+            // A damaged image is written too: looking into it is a reason to extract it.
+            if let Some(names) = wanted.extract.as_ref().filter(|_| self.is_selected(&image)) {
+                image.extracted = Some(names.write(index, entry, bytes)?.to_string_lossy().into());
+            }
+            read
+        });
+        binary.release(entry);
+        image.error = outcome.err().map(|error| format!("{error:#}"));
+        (image.error.is_some() || self.is_selected(&image)).then_some(image)
+    }
+
+    fn is_selected(&self, image: &ImageReport) -> bool {
+        self.args.kernels.is_empty() || !image.kernels().is_empty()
+    }
+}
+
+/// What the container alone says about an image.
+fn listed(index: usize, entry: &Entry) -> ImageReport {
+    let target = entry.target.as_ref();
+    let runnable = target.filter(|_| entry.kind.has_kernels());
+    ImageReport {
+        index,
+        kind: entry.kind,
+        arch: target.map(|target| target.arch().into()),
+        target: entry.target.clone(),
+        runs_on: runnable.map_or(Vec::new(), |target| {
+            target::processors_for(target, entry.kind == ImageKind::Ptx)
+        }),
+        place: (!entry.place.is_empty()).then(|| entry.place.to_string()),
+        size: entry.size,
+        compression: entry.codec(),
+        shared_memory_per_group: target
+            .and_then(|target| Unit::of(target.arch(), &Usage::default()))
+            .map(|unit| unit.shared_per_group),
+        linked: None,
+        compiler: None,
+        code_object_version: None,
+        extracted: None,
+        error: None,
+        kernels: None,
+        tally: Tally::default(),
+    }
+}
+
+fn finish(mut image: ImageReport, wanted: &Wanted) -> Result<(ImageReport, Vec<u8>)> {
+    /// Enough for most kernels' JSON, so that the buffer is seldom moved.
+    const BYTES_PER_KERNEL: usize = 2048;
+    image.tally = image
+        .kernels()
+        .iter()
+        .map(Tally::of)
+        .fold(Tally::default(), Tally::merge);
+    let mut json = Vec::new();
+    if wanted.json {
+        json.reserve(512 + image.tally.kernels * BYTES_PER_KERNEL);
+        serde_json::to_writer(&mut json, &image)?;
+    }
+    if !wanted.kernels {
+        image.kernels = None;
+    }
+    Ok((image, json))
+}

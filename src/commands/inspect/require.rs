@@ -1,0 +1,250 @@
+//! `--require` and `--fits`: each file against each target.
+
+use crate::cli::inspect::InspectArgs;
+use crate::image::{Binary, Entry, ImageKind};
+use crate::report::inspect::{
+    Code, Gate, GateFinding, ImageReport, KernelReport, Requirement, Verdict,
+};
+use crate::target::{self, Limit, Target, Unit, Usage};
+use anyhow::Result;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+pub struct Requirements<'a> {
+    args: &'a InspectArgs,
+    demands: Vec<Demand>,
+}
+
+struct Demand {
+    target: Target,
+    /// The least code that passes.
+    accepts: Code,
+    shared_limit: Option<u64>,
+    limit_source: String,
+    /// What the current file's kernels need: those that run on the target, and the others, which
+    /// stand in when there are none.
+    running: Need,
+    others: Need,
+}
+
+#[derive(Default)]
+struct Need {
+    /// The most shared bytes, and the symbol and demangled name of the kernel that takes them.
+    largest: Option<(u64, String, Arc<str>)>,
+    has_unknown_dynamic: bool,
+    /// The first kernel of which no group fits for another reason.
+    unfit: Option<(String, String)>,
+}
+
+impl Demand {
+    fn from_table(target: &Target, accepts: Code) -> Self {
+        Self {
+            target: target.clone(),
+            accepts,
+            shared_limit: Unit::of(target.arch(), &Usage::default())
+                .map(|unit| unit.shared_per_group),
+            limit_source: "table".into(),
+            running: Need::default(),
+            others: Need::default(),
+        }
+    }
+}
+
+impl<'a> Requirements<'a> {
+    pub fn new(args: &'a InspectArgs) -> Result<Self> {
+        let accepts = if args.allow_ptx {
+            Code::PtxOnly
+        } else {
+            Code::Native
+        };
+        let required = args
+            .require
+            .iter()
+            .map(|target| Demand::from_table(target, accepts));
+        let fitted = args
+            .fits
+            .iter()
+            .map(|target| Demand::from_table(target, Code::Absent));
+        let demands: Vec<_> = required.chain(fitted).collect();
+        Ok(Self { args, demands })
+    }
+
+    pub fn is_active(&self) -> bool {
+        !self.demands.is_empty()
+    }
+
+    pub fn observe(&mut self, image: &ImageReport) {
+        let Some(built_for) = &image.target else {
+            return;
+        };
+        for demand in &mut self.demands {
+            let runs =
+                target::runs_on(built_for, image.kind == ImageKind::Ptx, &demand.target).is_ok();
+            let need = if runs {
+                &mut demand.running
+            } else {
+                &mut demand.others
+            };
+            for kernel in image.kernels() {
+                need.add(kernel);
+                if runs && need.unfit.is_none() && !self.args.block.is_empty() {
+                    need.unfit = unfit(kernel, &demand.target);
+                }
+            }
+        }
+    }
+
+    /// Judges a file once all its images have been observed.
+    pub fn conclude(&mut self, binary: &Binary, path: &str, verdict: &mut Verdict) {
+        for demand in &mut self.demands {
+            let (running, others) = (
+                std::mem::take(&mut demand.running),
+                std::mem::take(&mut demand.others),
+            );
+            let has_code = binary.elsewhere.is_some()
+                || binary.entries.iter().any(|entry| entry.target.is_some());
+            if !has_code || binary.is_source_of_triton_cubin() {
+                continue;
+            }
+            let need = if running.largest.is_some() {
+                running
+            } else {
+                others
+            };
+            let code = code_for(&binary.entries, &demand.target);
+            let mut failures = need.failures(demand);
+            if code > demand.accepts {
+                failures.insert(
+                    0,
+                    (
+                        Gate::MissingTarget,
+                        None,
+                        why_missing(binary, &demand.target, code),
+                    ),
+                );
+            }
+            verdict.requirements.push(Requirement {
+                file: path.into(),
+                target: demand.target.clone(),
+                code,
+                shared_needed: need.largest.map(|(bytes, ..)| bytes),
+                dyn_shared_known: !need.has_unknown_dynamic && !self.args.images,
+                shared_memory_per_group: demand.shared_limit,
+                limit_source: demand.limit_source.clone(),
+                passed: failures.is_empty(),
+            });
+            verdict
+                .findings
+                .extend(
+                    failures
+                        .into_iter()
+                        .map(|(kind, kernel, message)| GateFinding {
+                            kind,
+                            file: Some(path.into()),
+                            target: Some(demand.target.to_string()),
+                            kernel,
+                            message,
+                        }),
+                );
+        }
+    }
+}
+
+impl Need {
+    fn add(&mut self, kernel: &KernelReport) {
+        self.has_unknown_dynamic |= kernel.dyn_shared.is_none();
+        if self
+            .largest
+            .as_ref()
+            .is_none_or(|(bytes, ..)| kernel.shared_bytes() > *bytes)
+        {
+            self.largest = Some((
+                kernel.shared_bytes(),
+                kernel.name.clone(),
+                kernel.demangled.clone(),
+            ));
+        }
+    }
+
+    /// Each as a gate, a kernel's symbol and a message.
+    fn failures(&self, demand: &Demand) -> Vec<(Gate, Option<String>, String)> {
+        let is_only_fit = demand.accepts == Code::Absent;
+        let shared = match (&self.largest, demand.shared_limit) {
+            (Some((bytes, name, demangled)), Some(limit)) if *bytes > limit => Some((
+                Gate::DoesNotFit,
+                Some(name.clone()),
+                format!(
+                    "{demangled} needs {bytes} of shared memory (on-chip, per block, bytes), which is {} bytes too big for the limit of {limit}",
+                    bytes - limit
+                ),
+            )),
+            (_, None) if is_only_fit => Some((
+                Gate::Unchecked,
+                None,
+                "its shared-memory limit is unknown".into(),
+            )),
+            (None, _) if is_only_fit => Some((
+                Gate::Unchecked,
+                None,
+                "the file lists no kernel to check".into(),
+            )),
+            _ => None,
+        };
+        let other = self
+            .unfit
+            .clone()
+            .map(|(name, message)| (Gate::DoesNotFit, Some(name), message));
+        shared.into_iter().chain(other).collect()
+    }
+}
+
+fn unfit(kernel: &KernelReport, device: &Target) -> Option<(String, String)> {
+    let occupancy = target::occupancy(device.arch(), &kernel.usage, kernel.threads, 0)?;
+    (occupancy.groups_per_unit == 0 && occupancy.limited_by != Limit::SharedMemory).then(|| {
+        let message = format!(
+            "no group of {} with {} threads fits, limited by {}",
+            kernel.demangled, kernel.threads, occupancy.limited_by
+        );
+        (kernel.name.clone(), message)
+    })
+}
+
+fn code_for(entries: &[Entry], device: &Target) -> Code {
+    let running = entries.iter().filter(|entry| entry.runs_on(device).is_ok());
+    let codes = running.map(|entry| {
+        if entry.kind == ImageKind::Ptx {
+            Code::PtxOnly
+        } else {
+            Code::Native
+        }
+    });
+    codes.min().unwrap_or(Code::Absent)
+}
+
+fn why_missing(binary: &Binary, device: &Target, code: Code) -> String {
+    if code == Code::PtxOnly {
+        return "PTX only, which the driver would compile at load time; --allow-ptx accepts that"
+            .into();
+    } else if binary.entries.is_empty() {
+        return format!("absent: {}", binary.why_empty());
+    }
+    let labels: BTreeSet<_> = binary.entries.iter().map(Entry::to_string).collect();
+    // The reason helps where an image comes close: it is for this processor, or is the only kind.
+    let is_close = |entry: &&Entry| {
+        labels.len() == 1
+            || entry
+                .target
+                .as_ref()
+                .is_some_and(|target| target.arch() == device.arch())
+    };
+    let reason = binary
+        .entries
+        .iter()
+        .find(is_close)
+        .and_then(|entry| entry.runs_on(device).err());
+    let labels = Vec::from_iter(labels).join(", ");
+    format!(
+        "absent: the file has {labels}{}",
+        reason.map_or(String::new(), |reason| format!("; {reason}"))
+    )
+}
