@@ -2,8 +2,9 @@
 
 mod saved;
 
+use crate::backends::emu::Emulator;
 use crate::backends::select::Selector;
-use crate::backends::{DeviceInfo, hardware, survey};
+use crate::backends::{Backend, DeviceInfo, hardware, survey};
 use crate::cli::info::InfoArgs;
 use crate::error::Exit;
 use crate::fail;
@@ -48,19 +49,19 @@ fn this_host(args: &InfoArgs) -> Result<HostReport> {
         Some(selector) => selector.backends()?,
         None => hardware().to_vec(),
     };
-    backends.retain(|backend| backend.name() != "emu");
+    backends.retain(|backend| backend.name() != Emulator.name());
     let listing = survey::list(&backends, args.timeout)?;
     Ok(HostReport {
         host: survey::host_name(),
         devices: listing.devices,
-        emulated: Vec::<DeviceInfo>::new(),
+        emulated: Emulator.devices().unwrap_or_default(),
         unavailable: listing.unavailable,
     })
 }
 
 /// Keeps the devices that the selector names, of which there must be one.
 fn narrow(host: &mut HostReport, selector: &Selector) -> Result<()> {
-    let is_emulated = selector.backend() == Some("emu");
+    let is_emulated = selector.backend() == Some(Emulator.name());
     let candidates = if is_emulated {
         &host.emulated
     } else {
@@ -112,7 +113,7 @@ fn print_field<'a>(
     names_hosts: bool,
     console: &Console,
 ) -> Result<Exit> {
-    let example = Vec::<DeviceInfo>::new().into_iter().next();
+    let example = Emulator.devices().unwrap_or_default().into_iter().next();
     let report = FieldReport::new(field, devices, example.as_ref(), names_hosts)?;
     // No device is no line, not an empty one, so that `wc -l` counts GPUs.
     if report.is_empty() && !console.is_json() {

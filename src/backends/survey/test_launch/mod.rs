@@ -107,3 +107,16 @@ fn mirror(
         .map(|&word| u32::from_le_bytes(word))
         .collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::backends::emu::Emulator;
+
+    #[test]
+    fn the_test_kernel_passes_on_every_emulated_target() {
+        for device in Emulator.devices().unwrap() {
+            assert_eq!(run(&Emulator, &device), Ok(()), "{}", device.id);
+        }
+    }
+}
