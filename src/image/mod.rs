@@ -26,6 +26,7 @@ pub use entry::{Codec, Entry, ImageKind};
 pub use kernel::*;
 pub use matcher::{Match, match_name, select_kernels};
 pub use signature::Signature;
+pub use triton::Sidecar;
 pub use unpack::Unpacker;
 
 use crate::target::Target;

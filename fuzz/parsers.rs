@@ -1,0 +1,72 @@
+//! What the fuzz targets and the property tests do with arbitrary bytes. Errors are expected;
+//! a panic, a hang or a huge allocation is a bug.
+
+use offload::image::{Binary, Contents, Image, ImageKind, Sidecar, Signature, match_name};
+use offload::target::occupancy;
+use std::path::Path;
+
+/// Host files, archives, fatbins, bundles and offload binaries, and the images in them.
+pub fn containers(bytes: &[u8]) {
+    // An image may claim up to 1 GiB, which libFuzzer would count as allocated.
+    const LARGEST_LOADED: u64 = 16 << 20;
+    let binary = Binary::from_bytes(Path::new("input"), bytes.to_vec());
+    assert!(!binary.why_empty().is_empty());
+    let small = binary
+        .entries
+        .iter()
+        .filter(|entry| entry.size <= LARGEST_LOADED);
+    for entry in small.take(8) {
+        if let Ok(image) = binary.load(entry) {
+            assert!(image.bytes.len() as u64 <= entry.size);
+            exercise(&image);
+        }
+    }
+}
+
+pub fn hsaco(bytes: &[u8]) {
+    image(ImageKind::Hsaco, bytes);
+}
+
+pub fn cubin(bytes: &[u8]) {
+    image(ImageKind::Cubin, bytes);
+}
+
+/// PTX, Triton's JSON, mangled names and target ids.
+pub fn text(bytes: &[u8]) {
+    image(ImageKind::Ptx, bytes);
+    let _ = Sidecar::parse(bytes);
+    if let Ok(name) = str::from_utf8(bytes) {
+        let _ = name.parse::<offload::target::Target>();
+        if let Some(signature) = Signature::of(name) {
+            match_name("a", name, &signature.demangled);
+        }
+    }
+}
+
+/// A container can call any bytes an image of any kind.
+fn image(kind: ImageKind, bytes: &[u8]) {
+    if Contents::read(kind, bytes).is_ok()
+        && let Ok(image) = Image::parse(bytes.to_vec())
+    {
+        exercise(&image);
+    }
+}
+
+/// Checks what launchers rely on.
+fn exercise(image: &Image) {
+    for symbol in image.symbols() {
+        assert!(symbol.initial.len() as u64 <= symbol.size);
+    }
+    for kernel in &image.kernels {
+        for param in &kernel.params {
+            assert!(param.offset + param.size <= kernel.argument_bytes);
+        }
+        assert_eq!(
+            kernel.example_arguments(64).len(),
+            kernel.user_params().len()
+        );
+        if let Some(found) = occupancy(image.target.arch(), &kernel.usage(), 256, 1024) {
+            assert!(found.warps_per_unit <= found.max_warps_per_unit);
+        }
+    }
+}

@@ -1,0 +1,57 @@
+#!/usr/bin/env bash
+# Fuzzes the readers with cargo-fuzz, on stable Rust.
+#
+#   fuzz/run.sh [SECONDS [TARGET...]]     600 seconds for each of text, cubin, hsaco and containers
+#
+# The fuzz package is assembled under target/fuzz: a second package with binaries in the repository
+# would break `cargo install --git`. The corpus stays there, and so do any failing inputs.
+set -euo pipefail
+root=$(realpath "$(dirname "$0")/..")
+seconds=${1:-600}
+all=(text cubin hsaco containers)
+chosen=("${@:2}")
+((${#chosen[@]})) || chosen=("${all[@]}")
+package=$root/target/fuzz
+fixtures=$root/tests/fixtures
+
+mkdir -p "$package"
+cd "$package"
+cp -n "$root/Cargo.lock" .
+cat >Cargo.toml <<EOF
+[package]
+name = "offload-fuzz"
+edition = "2024"
+metadata.cargo-fuzz = true
+
+[workspace]
+
+[dependencies]
+libfuzzer-sys = "0.4"
+offload = { path = "$root" }
+EOF
+for target in "${all[@]}"; do
+  printf '\n[[bin]]\nname = "%s"\npath = "%s.rs"\n' "$target" "$target" >>Cargo.toml
+  cat >"$target.rs" <<EOF
+#![no_main]
+#[allow(dead_code)]
+#[path = "$root/fuzz/parsers.rs"]
+mod parsers;
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| parsers::$target(bytes));
+EOF
+  mkdir -p "corpus/$target"
+done
+
+seed() { find "$fixtures" -type f -size -32k "${@:2}" -exec sh -c 'cp "$1" "$2/$(cksum <"$1" | tr " " -)"' _ {} "corpus/$1" \;; }
+seed hsaco -name '*.hsaco'
+seed cubin -name '*.cubin'
+seed text '(' -name '*.ptx' -o -name '*.json' ')'
+seed containers -regex '.*\.\(fatbin\|bundle\|offload\|o\|obj\|so\|a\|dll\|host\)'
+grep -oh '_Z[A-Za-z0-9_]*' "$fixtures/formats/kernels-sm_80.ptx" | sort -u | while read -r name; do
+  printf %s "$name" >"corpus/text/$name"
+done
+
+# The readers are safe Rust, so overflow checks and assertions find more than a sanitizer would.
+for target in "${chosen[@]}"; do
+  cargo fuzz run --fuzz-dir . --sanitizer none --codegen-units 16 "$target" -- \
+    -max_total_time="$seconds" -max_len=32768 -timeout=60 -rss_limit_mb=512 -print_final_stats=1
+done
