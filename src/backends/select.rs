@@ -1,6 +1,6 @@
 //! What `--device` names, and which device a launch gets.
 
-use super::{Backend, DeviceInfo, Unavailable, hardware, hsa, survey, vendor_of};
+use super::{Backend, DeviceInfo, Unavailable, emu, hardware, hsa, survey, vendor_of};
 use crate::error::ErrorKind;
 use crate::target::Vendor;
 use anyhow::Result;
@@ -105,7 +105,10 @@ impl Selector {
         let Some(name) = self.backend() else {
             return Ok(hardware().to_vec());
         };
-        let mut all = hardware().iter().copied();
+        let mut all = hardware()
+            .iter()
+            .copied()
+            .chain([&emu::Emulator as &dyn Backend]);
         match all.find(|backend| backend.name() == name) {
             Some(backend) => Ok(vec![backend]),
             None => Err(ErrorKind::NoDevice.error(format!(
@@ -152,6 +155,23 @@ pub fn choose(
         if !is_pointless && let Some(choice) = search.within(backend)? {
             return Ok(choice);
         }
+    }
+    if no_amd_gpu.is_some() {
+        let emulator = Selector::Backend("emu".into());
+        let mut search = Search {
+            selector: &emulator,
+            ..search
+        };
+        return match search.within(&emu::Emulator)? {
+            Some(choice) => Ok(Choice {
+                emulated_because: no_amd_gpu,
+                ..choice
+            }),
+            None => {
+                Err(search
+                    .failure(&no_amd_gpu.map_or(String::new(), |why| format!("\n  hsa: {why}"))))
+            }
+        };
     }
     let offers_emulator = has_amd_image && allowed.backend() != Some("emu");
     Err(search.failure(if offers_emulator {

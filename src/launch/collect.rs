@@ -1,0 +1,248 @@
+//! Reads the buffers back in one pass that previews, prints, saves and checks them.
+
+use super::buffer::Buffer;
+use super::execute::Staged;
+use super::save::Saver;
+use super::transfer;
+use crate::data::{Comparison, Difference, ElementType, Number, Tolerance};
+use crate::finding::{Finding, FindingKind};
+use crate::text::counted;
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+const PREVIEW_ELEMENTS: u64 = 8;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BufferOutcome {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub element: ElementType,
+    pub shape: Vec<u64>,
+    pub bytes: u64,
+    /// Elements whose bits differ from before the launch. Unknown when the kernel did not finish.
+    pub changed: Option<u64>,
+    /// Elements that still hold the poison, in a buffer that was given no contents.
+    pub never_written: Option<u64>,
+    /// A few elements, from `preview_start` on, which take in the first changed one.
+    pub preview: Vec<Number>,
+    pub preview_start: u64,
+    /// Every element, with `--print`.
+    pub values: Option<Vec<Number>>,
+    /// With `--expect`.
+    pub as_expected: Option<bool>,
+    pub saved: Vec<String>,
+}
+
+impl BufferOutcome {
+    pub fn before_launch(buffer: &Buffer) -> Self {
+        Self {
+            name: buffer.name.clone(),
+            element: buffer.array.element,
+            shape: buffer.array.shape.clone(),
+            bytes: buffer.array.bytes(),
+            changed: None,
+            never_written: None,
+            preview: Vec::new(),
+            preview_start: 0,
+            values: None,
+            as_expected: None,
+            saved: Vec::new(),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Collected {
+    pub buffers: Vec<BufferOutcome>,
+    pub findings: Vec<Finding>,
+    pub warnings: Vec<String>,
+}
+
+/// With `delivers` false, nothing is printed or saved.
+pub fn collect(staged: &mut Staged, delivers: bool) -> Result<Collected> {
+    let mut collected = Collected::default();
+    let mut savers = Vec::new();
+    for (buffer, &region) in staged.plan.buffers.iter().zip(&staged.buffers) {
+        let mut reader = Reader::new(buffer, staged.plan.tolerance, delivers)?;
+        transfer::download(staged.device, region, |offset, piece| {
+            reader.take(offset, piece)
+        })?;
+        let Reader {
+            mut outcome,
+            changed,
+            comparison,
+            savers: written,
+            ..
+        } = reader;
+        outcome.changed = Some(changed);
+        outcome.never_written = buffer
+            .array
+            .is_poisoned()
+            .then(|| buffer.array.count() - changed);
+        outcome.saved = buffer
+            .saves
+            .iter()
+            .map(|path| path.display().to_string())
+            .collect();
+        if buffer.expected.is_some() {
+            let finding = mismatch(FindingKind::Mismatch, buffer, &comparison, "--expect");
+            outcome.as_expected = Some(finding.is_none());
+            collected.findings.extend(finding);
+            collected
+                .warnings
+                .extend(loose_tolerance(buffer, &comparison));
+        }
+        collected.buffers.push(outcome);
+        savers.extend(written);
+    }
+    // Only now, so that a failure on one buffer replaces none of the files.
+    savers.into_iter().try_for_each(Saver::finish)?;
+    Ok(collected)
+}
+
+struct Reader<'a> {
+    buffer: &'a Buffer,
+    tolerance: Tolerance,
+    outcome: BufferOutcome,
+    changed: u64,
+    comparison: Comparison,
+    savers: Vec<Saver>,
+    initial: Vec<u8>,
+    expected: Vec<u8>,
+}
+
+impl<'a> Reader<'a> {
+    fn new(buffer: &'a Buffer, tolerance: Tolerance, delivers: bool) -> Result<Self> {
+        Ok(Self {
+            buffer,
+            tolerance,
+            outcome: BufferOutcome {
+                values: (buffer.print && delivers).then(Vec::new),
+                ..BufferOutcome::before_launch(buffer)
+            },
+            changed: 0,
+            comparison: Comparison::new(buffer.array.element, tolerance),
+            savers: buffer
+                .saves
+                .iter()
+                .filter(|_| delivers)
+                .map(|path| Saver::create(path, &buffer.array))
+                .collect::<Result<_>>()?,
+            initial: Vec::new(),
+            expected: Vec::new(),
+        })
+    }
+
+    fn take(&mut self, offset: u64, piece: &[u8]) -> Result<()> {
+        let element = self.buffer.array.element;
+        self.initial.resize(piece.len(), 0);
+        self.buffer
+            .initial(offset, &mut self.initial, self.tolerance)?;
+        let changed = element.count_differing(piece, &self.initial);
+        if self.changed == 0 && (changed > 0 || offset == 0) {
+            let mut pairs = element.elements(piece).zip(element.elements(&self.initial));
+            let first = pairs
+                .position(|(now, before)| changed == 0 || now != before)
+                .unwrap_or(0) as u64;
+            let start = first - first % PREVIEW_ELEMENTS;
+            let shown = element
+                .elements(piece)
+                .skip(start as usize)
+                .take(PREVIEW_ELEMENTS as usize);
+            self.outcome.preview = shown.map(|bits| element.number(bits)).collect();
+            self.outcome.preview_start = offset / element.size() as u64 + start;
+        }
+        self.changed += changed;
+        if let Some(values) = &mut self.outcome.values {
+            values.extend(element.elements(piece).map(|bits| element.number(bits)));
+        }
+        if let Some(expected) = &self.buffer.expected {
+            self.expected.resize(piece.len(), 0);
+            expected.read(offset, &mut self.expected)?;
+            self.comparison.feed(
+                piece,
+                &self.expected,
+                self.buffer.array.is_poisoned().then_some(&self.initial),
+            );
+        }
+        self.savers
+            .iter_mut()
+            .try_for_each(|saver| saver.write(piece))
+    }
+}
+
+/// The finding for a comparison that failed. `reference` says what the buffer was held against.
+pub fn mismatch(
+    kind: FindingKind,
+    buffer: &Buffer,
+    comparison: &Comparison,
+    reference: &str,
+) -> Option<Finding> {
+    let (first, worst) = comparison.first_and_worst()?;
+    let (name, differing, never_written) =
+        (&buffer.name, comparison.differing, comparison.never_written);
+    let mut message = format!(
+        "{name} differs from {reference} in {differing} of {}",
+        counted(comparison.compared, "element")
+    );
+    if never_written > 0 {
+        message += &format!("; {} never written", counted(never_written, "element"));
+    }
+    message += &format!(
+        "\nfirst: {}\nworst: {}",
+        describe(buffer, &first),
+        describe(buffer, &worst)
+    );
+    let mut finding = Finding::new(kind, message);
+    let details = [
+        ("buffer", json!(name)),
+        ("compared", json!(comparison.compared)),
+        ("count", json!(differing)),
+        ("never_written", json!(never_written)),
+        ("first", json!(first)),
+        ("worst", json!(worst)),
+    ];
+    finding
+        .details
+        .extend(details.map(|(key, value)| (key.into(), value)));
+    Some(finding)
+}
+
+pub fn loose_tolerance(buffer: &Buffer, comparison: &Comparison) -> Option<String> {
+    comparison.accepts_all_zeros().then(|| {
+        format!("an all-zero output would pass the check of {}: the tolerance is wider than the expected values; tighten it", buffer.name)
+    })
+}
+
+fn describe(buffer: &Buffer, difference: &Difference) -> String {
+    let mut rest = difference.index;
+    let mut position: Vec<_> = (buffer.array.shape.iter().rev())
+        .map(|length| {
+            let along_axis = rest % length;
+            rest /= length;
+            along_axis.to_string()
+        })
+        .collect();
+    position.reverse();
+    let place = format!("{}[{}]", buffer.name, position.join(","));
+    let Difference {
+        actual, expected, ..
+    } = difference;
+    if difference.never_written {
+        return format!("{place} was never written, expected {expected}");
+    }
+    let errors = [
+        difference
+            .absolute_error
+            .map(|error| format!("absolute error {error:.3e}")),
+        difference
+            .relative_error
+            .map(|error| format!("relative {error:.3e}")),
+        difference.ulp_error.map(|error| format!("{error} ULP")),
+    ];
+    match errors.into_iter().flatten().collect::<Vec<_>>().join(", ") {
+        errors if errors.is_empty() => format!("{place} is {actual}, expected {expected}"),
+        errors => format!("{place} is {actual}, expected {expected} ({errors})"),
+    }
+}

@@ -1,0 +1,33 @@
+//! What libomptarget does for one kernel. `docs/openmp.md` describes the contract.
+
+mod device_environment;
+mod launch_environment;
+mod teams;
+mod variables;
+
+pub use device_environment::{DeviceEnvironment, memory_pools};
+pub use launch_environment::{LaunchEnvironment, LaunchEnvironmentSummary, Layout};
+pub use teams::Region;
+pub use variables::Variables;
+
+use crate::image::{ExecutionMode, Image, OpenMpKernel};
+use crate::target::Vendor;
+use serde::{Deserialize, Serialize};
+
+/// What was written for the OpenMP runtime on the device.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Summary {
+    pub mode: ExecutionMode,
+    pub device_environment: Option<DeviceEnvironment>,
+    pub launch_environment: Option<LaunchEnvironmentSummary>,
+    pub memory_pool_bytes: Option<u64>,
+}
+
+/// LLVM 16 renamed the device environment and replaced the AMD runtime, and 17 added the kernel's.
+pub fn is_for_old_amd_runtime(image: &Image, kernel: &OpenMpKernel) -> bool {
+    let is_old = match image.llvm_version() {
+        Some(major) => major <= 15,
+        None => image.variable(device_environment::SYMBOL).is_none(),
+    };
+    image.target.vendor() == Vendor::Amd && kernel.environment.is_none() && is_old
+}

@@ -1,0 +1,309 @@
+//! Threads and teams, chosen as libomptarget 19 chooses them.
+
+use super::Variables;
+use crate::backends::DeviceInfo;
+use crate::image::{ExecutionMode, OpenMpKernel};
+use crate::launch::geometry::{Geometry, volume};
+use crate::launch::request::Request;
+use crate::target::Vendor;
+use crate::text::axes;
+use anyhow::Result;
+
+/// The smallest team that a short loop is shrunk to.
+const LOW_TRIP_COUNT_THREADS: u64 = 32;
+
+/// The older AMD runtime's bound on its default number of teams.
+const OLD_AMD_TEAM_LIMIT: u64 = 65535;
+
+pub struct Region<'a> {
+    pub request: &'a Request,
+    pub kernel: &'a OpenMpKernel,
+    pub device: &'a DeviceInfo,
+    /// The kernel's own: 32 or 64.
+    pub warp_size: u32,
+    /// What the loaded kernel allows.
+    pub max_threads: u32,
+    /// True for an AMD image of LLVM 15 or earlier.
+    pub old_amd_runtime: bool,
+}
+
+/// A number, with each step that led to it.
+struct Derived {
+    value: u64,
+    steps: String,
+}
+
+impl Derived {
+    fn new(value: u64, origin: &str) -> Self {
+        Self {
+            value,
+            steps: format!("{value} {origin}"),
+        }
+    }
+
+    fn change(&mut self, value: u64, reason: &str) {
+        if value != self.value {
+            self.value = value;
+            self.steps += &format!(", then {value} {reason}");
+        }
+    }
+
+    fn cap(&mut self, limit: Option<u64>, name: &str) {
+        self.change(
+            self.value.min(limit.unwrap_or(u64::MAX)),
+            &format!("as capped by {name}"),
+        );
+    }
+}
+
+impl Region<'_> {
+    pub fn geometry(&self) -> Result<Geometry> {
+        let Request {
+            grid,
+            block,
+            cluster,
+            ..
+        } = *self.request;
+        let mut threads = match block {
+            Some(block) => Derived {
+                value: volume(block),
+                steps: format!("{} from --block", axes(block)),
+            },
+            None => self.threads()?,
+        };
+        let teams = match grid {
+            Some(grid) => Derived {
+                value: volume(grid),
+                steps: format!("{} from --grid", axes(grid)),
+            },
+            None => self.teams(&mut threads)?,
+        };
+        // Both were capped by limits of 32 bits.
+        Ok(Geometry {
+            grid: grid.unwrap_or([teams.value as u32, 1, 1]),
+            block: block.unwrap_or([threads.value as u32, 1, 1]),
+            cluster,
+            derivation: vec![
+                format!("threads: {}", threads.steps),
+                format!("teams: {}", teams.steps),
+            ],
+        })
+    }
+
+    fn variables(&self) -> &Variables {
+        &self.request.variables
+    }
+
+    fn image_max_threads(&self) -> Option<u64> {
+        self.kernel
+            .environment
+            .as_ref()
+            .and_then(|environment| positive(environment.max_threads))
+    }
+
+    /// With no clause the compiler records the vendor's default, so any other value is the clause.
+    fn thread_limit(&self) -> Option<Derived> {
+        let default = u64::from(self.device.vendor.default_threads());
+        match self.request.clauses.thread_limit {
+            Some(limit) => Some(Derived::new(limit.into(), "from --thread-limit")),
+            None => (self.image_max_threads().filter(|&limit| limit != default))
+                .map(|limit| Derived::new(limit, "from the image's thread_limit clause")),
+        }
+    }
+
+    fn threads(&self) -> Result<Derived> {
+        let mut threads = match self.thread_limit() {
+            Some(limit) if self.kernel.mode == ExecutionMode::Bare => return Ok(limit),
+            Some(mut limit) => {
+                if self.kernel.mode == ExecutionMode::Generic {
+                    let with_main = limit.value + u64::from(self.warp_size);
+                    limit.change(with_main, "with a warp for the generic mode's main thread");
+                }
+                limit
+            }
+            None => {
+                let mut default = Derived::new(
+                    self.device.vendor.default_threads().into(),
+                    "by the vendor's default",
+                );
+                let minimum = self
+                    .kernel
+                    .environment
+                    .as_ref()
+                    .and_then(|environment| positive(environment.min_threads));
+                default.change(
+                    default.value.max(minimum.unwrap_or(0)),
+                    "by the image's minimum",
+                );
+                default
+            }
+        };
+        threads.cap(self.image_max_threads(), "the image's maximum");
+        threads.cap(
+            Some(self.max_threads.into()),
+            "the kernel's maximum on this device",
+        );
+        threads.cap(
+            self.variables().positive("OMP_TEAMS_THREAD_LIMIT")?,
+            "OMP_TEAMS_THREAD_LIMIT",
+        );
+        Ok(threads)
+    }
+
+    /// The count that the host program would pass, or `None` for a `teams` region with no clause.
+    fn stated_teams(&self) -> Option<Derived> {
+        let clauses = self.request.clauses;
+        if let Some(teams) = clauses.num_teams {
+            return Some(Derived::new(teams.into(), "from --num-teams"));
+        }
+        match self
+            .kernel
+            .environment
+            .as_ref()
+            .map(|environment| environment.max_teams)
+        {
+            Some(0) => None,
+            Some(..0 | 1) => Some(Derived::new(1, "as the image shows a region of one team")),
+            Some(teams) => Some(Derived::new(
+                teams as u64,
+                "from the image's num_teams clause",
+            )),
+            None if clauses.trip_count.is_some() => None,
+            None => Some(Derived::new(
+                1,
+                "as this image does not show whether the region has `teams`; --num-teams or --trip-count says so",
+            )),
+        }
+    }
+
+    fn teams(&self, threads: &mut Derived) -> Result<Derived> {
+        let variables = self.variables();
+        let old_variable = |name| {
+            if self.old_amd_runtime {
+                variables.positive(name)
+            } else {
+                Ok(None)
+            }
+        };
+        let (max_default, team_limit) = (
+            old_variable("OMP_MAX_TEAMS_DEFAULT")?,
+            old_variable("OMP_TEAM_LIMIT")?,
+        );
+        let mut teams = match self.stated_teams() {
+            Some(teams) if self.kernel.mode == ExecutionMode::Bare => return Ok(teams),
+            Some(mut teams) => {
+                teams.cap(max_default, "OMP_MAX_TEAMS_DEFAULT");
+                teams
+            }
+            None => {
+                let mut default = self.default_teams(max_default)?;
+                default.cap(team_limit, "OMP_TEAM_LIMIT");
+                match self
+                    .request
+                    .clauses
+                    .trip_count
+                    .filter(|_| team_limit.is_none())
+                {
+                    Some(trips) => self.teams_for_loop(trips, &default, threads)?,
+                    None if self.kernel.mode == ExecutionMode::NoLoop => {
+                        crate::fail!(
+                            Refused,
+                            "a no-loop kernel needs a thread for every iteration; add --trip-count"
+                        )
+                    }
+                    None => default,
+                }
+            }
+        };
+        teams.cap(variables.positive("OMP_NUM_TEAMS")?, "OMP_NUM_TEAMS");
+        let by_threads = self
+            .device
+            .max_grid_threads
+            .map(|limits| u64::from(limits[0]) / threads.value);
+        teams.cap(
+            Some(
+                by_threads
+                    .unwrap_or(u64::MAX)
+                    .min(self.device.max_grid[0].into()),
+            ),
+            "the device",
+        );
+        Ok(teams)
+    }
+
+    fn default_teams(&self, max_default: Option<u64>) -> Result<Derived> {
+        let mut default = Derived::new(self.device.default_teams.into(), "by the device's default");
+        if self.device.vendor == Vendor::Amd {
+            let name = if self.old_amd_runtime {
+                "OMP_TARGET_TEAMS_PER_PROC"
+            } else {
+                "LIBOMPTARGET_AMDGPU_TEAMS_PER_CU"
+            };
+            if let Some(per_unit) = self.variables().positive(name)? {
+                default.change(
+                    per_unit.saturating_mul(self.device.compute_units.into()),
+                    &format!("by {name}"),
+                );
+            }
+        }
+        if let Some(teams) = max_default {
+            default.change(teams, "by OMP_MAX_TEAMS_DEFAULT");
+            default.cap(Some(OLD_AMD_TEAM_LIMIT), "the older runtime's limit");
+        }
+        Ok(default)
+    }
+
+    fn teams_for_loop(
+        &self,
+        trips: u64,
+        default: &Derived,
+        threads: &mut Derived,
+    ) -> Result<Derived> {
+        let mode = self.kernel.mode;
+        if mode == ExecutionMode::Spmd
+            && self.request.block.is_none()
+            && self.thread_limit().is_none()
+        {
+            let minimum = self
+                .variables()
+                .positive("LIBOMPTARGET_MIN_THREADS_FOR_LOW_TRIP_COUNT")?;
+            let minimum = minimum.unwrap_or(LOW_TRIP_COUNT_THREADS).min(threads.value);
+            let fills_default_teams = |threads| trips >= default.value.saturating_mul(threads);
+            if !fills_default_teams(threads.value) {
+                let spread = if fills_default_teams(minimum) {
+                    trips.div_ceil(default.value).next_power_of_two()
+                } else {
+                    minimum
+                };
+                threads.change(
+                    threads.value.min(spread),
+                    "to spread a short loop over more teams",
+                );
+            }
+        }
+        let mut teams = match mode {
+            ExecutionMode::Generic | ExecutionMode::GenericSpmd => {
+                Derived::new(trips, "for an iteration a team")
+            }
+            _ => Derived::new(
+                trips.div_ceil(threads.value),
+                &format!("to cover {trips} iterations"),
+            ),
+        };
+        let reuses_teams = self
+            .variables()
+            .switch("LIBOMPTARGET_REUSE_BLOCKS_FOR_HIGH_TRIP_COUNT")?
+            .unwrap_or(true);
+        if reuses_teams && !matches!(mode, ExecutionMode::NoLoop | ExecutionMode::Bare) {
+            teams.cap(
+                Some(default.value),
+                &format!("the default ({})", default.steps),
+            );
+        }
+        Ok(teams)
+    }
+}
+
+fn positive(field: i32) -> Option<u64> {
+    u64::try_from(field).ok().filter(|&value| value > 0)
+}

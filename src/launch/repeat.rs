@@ -1,0 +1,174 @@
+//! Holds each run against the first one, and against the other side of `--against`.
+
+use super::buffer::Buffer;
+use super::collect::{loose_tolerance, mismatch};
+use super::plan::Plan;
+use super::transfer;
+use crate::data::{Comparison, shape_text};
+use crate::finding::{Finding, FindingKind};
+use crate::text::counted;
+use anyhow::{Result, ensure};
+
+/// The bytes of each buffer after a launch.
+pub type Outputs = Vec<Vec<u8>>;
+
+pub struct Judge<'a> {
+    main: Side<'a>,
+    other: Option<Side<'a>>,
+    repeat: u32,
+}
+
+struct Side<'a> {
+    plan: &'a Plan,
+    /// Empty for the main side.
+    name: String,
+    first: Option<Outputs>,
+}
+
+impl<'a> Judge<'a> {
+    pub fn new(main: &'a Plan, other: Option<(&'a Plan, String)>, repeat: u32) -> Result<Self> {
+        if let Some((other, name)) = &other {
+            let [ours, theirs] = [main, other].map(|plan| {
+                let shapes = plan
+                    .buffers
+                    .iter()
+                    .map(|buffer| shape_text(&buffer.array.shape, buffer.array.element));
+                shapes.collect::<Vec<_>>().join(" ")
+            });
+            ensure!(
+                ours == theirs,
+                "the buffers would be `{ours}` here but `{theirs}` for {name}; give the arguments"
+            );
+        }
+        Ok(Self {
+            main: Side {
+                plan: main,
+                name: String::new(),
+                first: None,
+            },
+            other: other.map(|(plan, name)| Side {
+                plan,
+                name,
+                first: None,
+            }),
+            repeat,
+        })
+    }
+
+    pub fn judge(
+        &mut self,
+        run: u32,
+        main: Outputs,
+        other: Option<Outputs>,
+        warnings: &mut Vec<String>,
+    ) -> Result<Vec<Finding>> {
+        let mut findings = self.main.drift(&main);
+        if let Some((side, other)) = self.other.as_mut().zip(other) {
+            findings.extend(side.drift(&other));
+            if findings.is_empty() {
+                let mut unheard = Vec::new();
+                findings = disagreements(
+                    self.main.plan,
+                    &main,
+                    side,
+                    &other,
+                    if run == 1 { warnings } else { &mut unheard },
+                )?;
+            }
+            side.first.get_or_insert(other);
+        }
+        self.main.first.get_or_insert(main);
+        for finding in &mut findings {
+            finding.details.insert("run".into(), run.into());
+            if self.repeat > 1 {
+                finding.message = format!("run {run} of {}: {}", self.repeat, finding.message);
+            }
+        }
+        Ok(findings)
+    }
+}
+
+impl Side<'_> {
+    fn drift(&self, now: &Outputs) -> Vec<Finding> {
+        let reference = if self.name.is_empty() {
+            "run 1".into()
+        } else {
+            format!("run 1 of {}", self.name)
+        };
+        let buffers = self
+            .plan
+            .buffers
+            .iter()
+            .zip(now)
+            .zip(self.first.iter().flatten());
+        let drifted = |((buffer, now), first): ((&Buffer, &Vec<u8>), &Vec<u8>)| {
+            let mut comparison = Comparison::new(buffer.array.element, self.plan.tolerance);
+            comparison.feed(now, first, None);
+            mismatch(
+                FindingKind::Nondeterministic,
+                buffer,
+                &comparison,
+                &reference,
+            )
+        };
+        buffers.filter_map(drifted).collect()
+    }
+}
+
+fn disagreements(
+    plan: &Plan,
+    ours: &Outputs,
+    other: &Side,
+    theirs: &Outputs,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<Finding>> {
+    let (mut findings, mut changed_any) = (Vec::new(), false);
+    for ((buffer, ours), theirs) in plan.buffers.iter().zip(ours).zip(theirs) {
+        let (element, mut written_by_neither) = (buffer.array.element, 0);
+        let mut comparison = Comparison::new(element, plan.tolerance);
+        transfer::pieces(buffer.array.bytes(), |offset, initial| {
+            buffer.initial(offset, initial, plan.tolerance)?;
+            let [ours, theirs] = [ours, theirs].map(|all| &all[offset as usize..][..initial.len()]);
+            changed_any |= ours != initial || theirs != initial;
+            if !buffer.array.is_poisoned() {
+                comparison.feed(ours, theirs, None);
+                return Ok(());
+            }
+            // Poison that the other side left too is no difference, so spoil the pattern there.
+            let size = element.size();
+            for ((poison, ours), theirs) in initial
+                .chunks_mut(size)
+                .zip(ours.chunks(size))
+                .zip(theirs.chunks(size))
+            {
+                if poison == theirs && poison == ours {
+                    written_by_neither += 1;
+                    poison[0] = !poison[0];
+                }
+            }
+            comparison.feed(ours, theirs, Some(initial));
+            Ok(())
+        })?;
+        findings.extend(mismatch(
+            FindingKind::Mismatch,
+            buffer,
+            &comparison,
+            &other.name,
+        ));
+        warnings.extend(loose_tolerance(buffer, &comparison));
+        if written_by_neither > 0 {
+            warnings.push(format!(
+                "{} of {} still hold the poison on both sides",
+                counted(written_by_neither, "element"),
+                buffer.name
+            ));
+        }
+    }
+    if !changed_any {
+        findings.push(Finding::new(
+            FindingKind::Mismatch,
+            "neither side changed any buffer, so their agreement shows nothing",
+        ));
+    }
+    Ok(findings)
+}

@@ -1,0 +1,183 @@
+//! The files, devices and modules that stay open from one launch to the next.
+
+use super::argument::Arrays;
+use super::call::Call;
+use super::execute::Staged;
+use super::lifetime::Lifetime;
+use super::plan::Plan;
+use super::request::Request;
+use super::save::Saver;
+use super::source::{Selected, Source};
+use super::transfer;
+use crate::backends::select::{self, Choice, Selector};
+use crate::backends::{Device, LoadedKernel, ModuleId, Region};
+use crate::error::{ErrorKind, Exit};
+use crate::finding::{Completion, Ending};
+use anyhow::Result;
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::path::PathBuf;
+
+#[derive(Default)]
+pub struct Workbench {
+    devices: HashMap<String, Box<dyn Device>>,
+    programs: Vec<Program>,
+    pub(super) arrays: Arrays,
+    /// Whether a module may be launched more than once, and so needs its variables put back.
+    reuses_modules: bool,
+    pub(super) has_timed: bool,
+    /// After a fault or a time-out on a real GPU, nothing more can run in this process.
+    spent: bool,
+}
+
+/// A kernel, loaded on the device chosen for it.
+struct Program {
+    key: (PathBuf, Option<String>, Option<Selector>),
+    selected: Selected,
+    choice: Choice,
+    module: ModuleId,
+    loaded: LoadedKernel,
+    /// Each exported variable, with what it held after loading.
+    variables: Vec<(Region, Vec<u8>)>,
+}
+
+pub(super) struct Prepared {
+    pub plan: Plan,
+    program: usize,
+}
+
+impl Workbench {
+    pub fn new(reuses_modules: bool) -> Self {
+        Self {
+            reuses_modules,
+            ..Self::default()
+        }
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.spent
+    }
+
+    /// Refuses what can be refused with no driver, so that bad input never waits for one.
+    pub(super) fn check(&mut self, request: &Request) -> Result<Option<Source>> {
+        if self.find(request).is_some() {
+            return Ok(None);
+        }
+        let source = Source::open(&request.file, request.kernel.as_deref())?;
+        let selected = source.likeliest(request.device.as_ref())?;
+        Lifetime::of(&selected.image)?;
+        Call::new(request, &selected, &mut self.arrays)?;
+        Ok(Some(source))
+    }
+
+    /// `source` is what [`Workbench::check`] gave for this request.
+    pub(super) fn prepare(
+        &mut self,
+        request: &Request,
+        source: Option<Source>,
+    ) -> Result<Prepared> {
+        request
+            .saves
+            .iter()
+            .try_for_each(|(_, path)| Saver::probe(path))?;
+        if let Some(source) = source {
+            let program = self.load(request, &source)?;
+            self.programs.push(program);
+        }
+        let index = self
+            .find(request)
+            .expect("`check` gives a source unless the program is loaded");
+        let Program {
+            selected,
+            choice,
+            loaded,
+            ..
+        } = &self.programs[index];
+        let plan = Plan::new(
+            request,
+            selected.clone(),
+            choice.clone(),
+            *loaded,
+            &mut self.arrays,
+        )?;
+        Ok(Prepared {
+            plan,
+            program: index,
+        })
+    }
+
+    fn find(&self, request: &Request) -> Option<usize> {
+        self.programs
+            .iter()
+            .rposition(|program| program.key == key_of(request))
+    }
+
+    fn load(&mut self, request: &Request, source: &Source) -> Result<Program> {
+        let choice = select::choose(request.device.as_ref(), &source.vendors(), &|device| {
+            source.best_for(device).map(drop)
+        })?;
+        let selected = source.load_for(&choice.device)?;
+        let device = match self.devices.entry(choice.device.id.clone()) {
+            Entry::Occupied(open) => open.into_mut(),
+            Entry::Vacant(unopened) => unopened.insert(choice.backend.open(&choice.device)?),
+        };
+        let module = device.load(&selected.image)?;
+        let loaded = device.kernel(module, selected.kernel())?;
+        let mut variables = Vec::new();
+        for variable in selected.image.variables().filter(|_| self.reuses_modules) {
+            if let Some(region) = device.global(module, variable.name)? {
+                variables.push((region, transfer::read_all(&mut **device, region)?));
+            }
+        }
+        Ok(Program {
+            key: key_of(request),
+            selected,
+            choice,
+            module,
+            loaded,
+            variables,
+        })
+    }
+
+    pub(super) fn variables(&self, prepared: &Prepared) -> Vec<Region> {
+        self.programs[prepared.program]
+            .variables
+            .iter()
+            .map(|(region, _)| *region)
+            .collect()
+    }
+
+    /// Runs `body` on a fresh copy of everything that the kernel can see.
+    pub(super) fn stage(
+        &mut self,
+        prepared: &Prepared,
+        body: impl FnOnce(&mut Staged) -> Result<Completion>,
+    ) -> Result<Completion> {
+        let program = &self.programs[prepared.program];
+        let device = &mut **self
+            .devices
+            .get_mut(&program.choice.device.id)
+            .expect("loading opened the device");
+        for (region, pristine) in &program.variables {
+            // Constants may lie in read-only memory, so write only what has changed.
+            if transfer::read_all(device, *region)? != *pristine {
+                transfer::write_all(device, *region, pristine)?;
+            }
+        }
+        let result = Staged::with(&prepared.plan, device, program.module, body);
+        let is_usable = match &result {
+            Ok(completion) => completion.ending == Ending::Finished,
+            Err(error) => ErrorKind::of(error).exit() == Exit::BadInput,
+        };
+        self.spent |= !is_usable && !program.choice.device.is_emulated();
+        result
+    }
+}
+
+fn key_of(request: &Request) -> (PathBuf, Option<String>, Option<Selector>) {
+    (
+        request.file.clone(),
+        request.kernel.clone(),
+        request.device.clone(),
+    )
+}
