@@ -1,11 +1,57 @@
 //! The command line. Shell completions and man pages are made from these declarations.
 
+pub mod bench;
 pub mod doctor;
 pub mod info;
 pub mod inspect;
+pub mod run;
 pub mod values;
 
-use clap::{Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use std::ffi::OsString;
+
+const EXAMPLES: &str = "\
+Examples:
+  offload info
+  offload run kernel.hsaco --dyn-shared 256
+  offload inspect libfoo.so --require sm_90,gfx942
+  offload bench kernel.cubin out:65536xf32 --grid 512
+
+`offload COMMAND --help` has more for each.";
+
+#[derive(Parser, Debug)]
+#[command(name = "offload", version, about, after_help = EXAMPLES, max_term_width = 110)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+
+    #[command(flatten)]
+    pub output: OutputArgs,
+}
+
+#[derive(Args, Debug)]
+pub struct OutputArgs {
+    /// Print exactly one JSON document on standard output, on failure too
+    #[arg(long, global = true, help_heading = "Options")]
+    pub json: bool,
+}
+
+#[derive(Subcommand, Debug)]
+pub enum Command {
+    Info(info::InfoArgs),
+    Run(run::RunArgs),
+    Inspect(inspect::InspectArgs),
+    Bench(bench::BenchArgs),
+    Doctor(doctor::DoctorArgs),
+    /// Print a shell's completion script for all three binaries
+    #[command(
+        after_help = "Examples:\n  offload completions bash > ~/.local/share/bash-completion/completions/offload"
+    )]
+    Completions {
+        /// The shell to write for
+        shell: clap_complete::Shell,
+    },
+}
 
 /// Which of the installed binaries is running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,20 +61,34 @@ pub enum Program {
     Run,
 }
 
-#[derive(Parser, Debug)]
-#[command(name = "offload", version)]
-pub struct Cli {
-    #[command(subcommand)]
-    pub command: Command,
+impl Program {
+    pub const ALL: [Self; 3] = [Self::Offload, Self::Info, Self::Run];
 
-    /// Print exactly one JSON document on standard output, on failure too
-    #[arg(long, global = true)]
-    pub json: bool,
-}
+    pub fn command(self) -> clap::Command {
+        let alone = |name| {
+            clap::Command::new(name)
+                .version(env!("CARGO_PKG_VERSION"))
+                .max_term_width(110)
+        };
+        match self {
+            Self::Offload => Cli::command(),
+            Self::Info => {
+                info::InfoArgs::augment_args(OutputArgs::augment_args(alone("offload-info")))
+            }
+            Self::Run => run::RunArgs::augment_args(OutputArgs::augment_args(alone("offload-run"))),
+        }
+    }
 
-#[derive(Subcommand, Debug)]
-pub enum Command {
-    Info(info::InfoArgs),
-    Inspect(inspect::InspectArgs),
-    Doctor(doctor::DoctorArgs),
+    pub fn parse(self, words: &[OsString]) -> Result<Cli, clap::Error> {
+        let matches = self.command().try_get_matches_from(words)?;
+        let command = match self {
+            Self::Offload => return Cli::from_arg_matches(&matches),
+            Self::Info => Command::Info(info::InfoArgs::from_arg_matches(&matches)?),
+            Self::Run => Command::Run(run::RunArgs::from_arg_matches(&matches)?),
+        };
+        Ok(Cli {
+            command,
+            output: OutputArgs::from_arg_matches(&matches)?,
+        })
+    }
 }

@@ -1,25 +1,86 @@
 //! A module per subcommand: wiring and file I/O.
 
+mod completions;
 mod doctor;
 mod info;
 mod inspect;
+mod job;
+mod run;
+mod sweep;
 
-use crate::cli::{Cli, Command, Program};
+use crate::backends;
+use crate::cli::{Command, Program};
+use crate::error::{ErrorKind, Exit, Failure};
+use crate::launch::Outcome;
 use crate::report::Console;
-use clap::Parser;
+use crate::text::printable;
+use anyhow::Result;
+use std::ffi::OsString;
+use std::io::Write;
 
 pub fn main(program: Program) -> ! {
-    let mut words: Vec<_> = std::env::args_os().collect();
-    if program == Program::Info {
-        words.insert(1, "info".into());
-    }
-    let cli = Cli::parse_from(words);
-    let console = Console::claim(cli.json).unwrap();
-    let result = match &cli.command {
-        Command::Info(args) => info::execute(args, &console),
-        Command::Inspect(args) => inspect::execute(args, &console),
-        Command::Doctor(args) => doctor::execute(args, &console),
+    backends::cuda::prepare_environment();
+    let words: Vec<_> = std::env::args_os().collect();
+    let parsed = program.parse(&words);
+    let json = match &parsed {
+        Ok(cli) => cli.output.json,
+        // Help and the version are what was asked for, not failures.
+        Err(error) if !error.use_stderr() => error.exit(),
+        Err(_) => words.iter().any(|word| word == "--json"),
     };
-    let exit = result.unwrap_or_else(|error| console.print_failure(&(&error).into()));
-    std::process::exit(exit as i32)
+    let exit = match (Console::claim(json), parsed) {
+        (Ok(console), Ok(cli)) => execute(&cli.command, &console)
+            .unwrap_or_else(|error| console.print_failure(&(&error).into())),
+        (Ok(console), Err(error)) => refuse_usage(program, &words, &error, &console),
+        (Err(error), _) => {
+            let _ = writeln!(
+                std::io::stderr(),
+                "error: cannot take over standard output: {error}"
+            );
+            Exit::BadInput
+        }
+    };
+    backends::leave(exit as i32)
+}
+
+fn execute(command: &Command, console: &Console) -> Result<Exit> {
+    match command {
+        Command::Info(args) => info::execute(args, console),
+        Command::Run(args) => run::execute(args, None, console),
+        Command::Inspect(args) => inspect::execute(args, console),
+        Command::Bench(args) => run::execute(&args.run, Some(&args.timing), console),
+        Command::Doctor(args) => doctor::execute(args, console),
+        Command::Completions { shell } => completions::execute(*shell, console),
+    }
+}
+
+/// A command line that clap refused still gets the JSON that its command would give.
+fn refuse_usage(
+    program: Program,
+    words: &[OsString],
+    error: &clap::Error,
+    console: &Console,
+) -> Exit {
+    let text = error.render().to_string();
+    let Some(message) = text
+        .strip_prefix("error: ")
+        .or(console.is_json().then_some("no command was given"))
+    else {
+        let _ = write!(std::io::stderr(), "{}", printable(&text));
+        return Exit::BadInput;
+    };
+    let message = message.trim_end().to_owned();
+    let subcommand = words.iter().skip(1).find(|word| *word != "--json");
+    if program == Program::Run || subcommand.is_some_and(|word| word == "run" || word == "bench") {
+        run::print(
+            &Outcome::refused(&ErrorKind::BadInput.error(message)),
+            console,
+        )
+        .unwrap_or(Exit::BadInput)
+    } else {
+        console.print_failure(&Failure {
+            kind: ErrorKind::BadInput,
+            message,
+        })
+    }
 }

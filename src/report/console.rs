@@ -97,10 +97,15 @@ impl Console {
         }
     }
 
+    /// Puts an error on standard error.
+    pub fn complain(&self, message: &str) {
+        // With that stream broken, the exit code is all that is left to say it with.
+        let _ = writeln!(io::stderr(), "error: {}", printable(message));
+    }
+
     /// Reports an error that left no report to print.
     pub fn print_failure(&self, failure: &Failure) -> Exit {
-        // With both streams broken the exit code is all that is left to say it with.
-        let _ = writeln!(io::stderr(), "error: {}", printable(&failure.message));
+        self.complain(&failure.message);
         if self.json {
             let _ = self.print_json(&serde_json::json!({ "error": failure }));
         }

@@ -1,0 +1,58 @@
+//! The flags that `bench` adds to those of `run`.
+
+use super::run::RunArgs;
+use super::values;
+use crate::backends::Cache;
+use clap::value_parser;
+use std::time::Duration;
+
+const EXAMPLES: &str = "\
+Examples:
+  offload bench saxpy.cubin i32=1048576 f32=2 x:1048576xf32=normal y:1048576xf32=0 --grid 8192 --bytes 12MiB
+  offload bench scan.cubin out:65536xi32 --grid 132 --block {B} --sweep B=64,128,256,512 --csv
+
+The kernel is run and checked once before it is timed. Clocks are never changed, and the
+emulator is never timed.";
+
+#[derive(clap::Args, Debug)]
+#[command(about = "Time a kernel on a real GPU", long_about = None, after_help = EXAMPLES)]
+pub struct BenchArgs {
+    #[command(flatten)]
+    pub run: RunArgs,
+
+    #[command(flatten)]
+    pub timing: TimingArgs,
+}
+
+#[derive(clap::Args, Debug)]
+#[command(next_help_heading = "Timing")]
+pub struct TimingArgs {
+    /// The state of the last-level cache when each sample starts
+    #[arg(long, value_enum, default_value = "cold")]
+    pub cache: Cache,
+
+    /// Take exactly this many samples [default: until the median is stable]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1_000_000), allow_negative_numbers = true)]
+    pub samples: Option<u32>,
+
+    /// Stop sampling after this long, stable or not
+    #[arg(long, value_name = "SECONDS", default_value = "2", value_parser = values::seconds, conflicts_with = "samples", allow_negative_numbers = true)]
+    pub max_time: Duration,
+
+    /// Bytes that one launch reads and writes, to get a bandwidth
+    #[arg(long, value_name = "BYTES", allow_negative_numbers = true)]
+    pub bytes: Option<String>,
+
+    /// Operations that one launch does, such as 2e9, to get a rate
+    #[arg(
+        long,
+        visible_alias = "flops",
+        value_name = "N",
+        allow_negative_numbers = true
+    )]
+    pub ops: Option<String>,
+
+    /// Print CSV: a header, and a row for each point
+    #[arg(long, conflicts_with = "json")]
+    pub csv: bool,
+}

@@ -1,0 +1,90 @@
+//! Timings as CSV, a row for each point.
+
+use super::sweep::{Row, fastest};
+use serde_json::Value;
+
+/// Each column's title, and where a row's JSON has its value.
+const COLUMNS: [(&str, &str); 21] = [
+    ("status", "/status"),
+    ("device", "/device"),
+    ("kernel", "/demangled"),
+    ("grid_x", "/launch/grid/0"),
+    ("grid_y", "/launch/grid/1"),
+    ("grid_z", "/launch/grid/2"),
+    ("block_x", "/launch/block/0"),
+    ("block_y", "/launch/block/1"),
+    ("block_z", "/launch/block/2"),
+    ("dyn_shared", "/launch/dyn_shared"),
+    ("occupancy_percent", "/launch/occupancy/percent"),
+    ("cache", "/timing/cache"),
+    ("median_us", "/timing/median_us"),
+    ("spread_us", "/timing/spread_us"),
+    ("min_us", "/timing/min_us"),
+    ("max_us", "/timing/max_us"),
+    ("samples", "/timing/samples"),
+    ("bytes_per_second", "/timing/bytes_per_second"),
+    ("operations_per_second", "/timing/operations_per_second"),
+    ("warnings", "/warnings"),
+    ("error", "/error/message"),
+];
+
+pub fn table(rows: &[Row]) -> String {
+    let names = rows
+        .iter()
+        .take(1)
+        .flat_map(|row| row.point.keys().cloned());
+    let mut lines = vec![line(
+        names
+            .chain(COLUMNS.map(|(title, _)| title.into()))
+            .chain(["best".into()]),
+    )];
+    let best = fastest(rows);
+    for (index, row) in rows.iter().enumerate() {
+        let json = serde_json::json!(row.outcome);
+        let cells = COLUMNS.map(|(_, pointer)| json.pointer(pointer).map_or(String::new(), plain));
+        lines.push(line(
+            row.values()
+                .chain(cells)
+                .chain([(best == Some(index)).to_string()]),
+        ));
+    }
+    lines.join("\n")
+}
+
+fn plain(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        Value::Array(values) => values.iter().map(plain).collect::<Vec<_>>().join("; "),
+        other => other.to_string(),
+    }
+}
+
+fn line(cells: impl Iterator<Item = String>) -> String {
+    cells.map(field).collect::<Vec<_>>().join(",")
+}
+
+/// A spreadsheet would run text that starts like a formula, so it gets the apostrophe that makes it text.
+fn field(mut text: String) -> String {
+    let is_number = text.parse::<f64>().is_ok_and(f64::is_finite);
+    if text.trim_start().starts_with(['=', '+', '-', '@']) && !is_number {
+        text.insert(0, '\'');
+    }
+    if text.contains([',', '"', '\n', ';']) {
+        format!("\"{}\"", text.replace('"', "\"\""))
+    } else {
+        text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn text_stays_text() {
+        let cells = ["=cmd|' /C calc'!A0", "-3", "-O2", "f(int, \"x\")"].map(String::from);
+        assert_eq!(
+            super::line(cells.into_iter()),
+            r#"'=cmd|' /C calc'!A0,-3,'-O2,"f(int, ""x"")""#
+        );
+    }
+}

@@ -1,0 +1,319 @@
+//! The text form of a launch's outcome.
+
+use super::{Console, Report, timing};
+use crate::data::{Number, shape_text};
+use crate::error::Exit;
+use crate::finding::{Finding, Site};
+use crate::launch::{BufferOutcome, LaunchSummary, Outcome, Status, openmp, volume};
+use crate::text::{axes, binary_size, counted};
+
+impl Report for Outcome {
+    fn text(&self, console: &Console) -> String {
+        let mut page = Page::default();
+        self.describe_plan(&mut page);
+        page.gap();
+        for buffer in &self.buffers {
+            page.0.extend(describe_buffer(buffer, self.dry_run));
+        }
+        page.gap();
+        page.0.extend(self.findings.iter().map(describe_finding));
+        if let Some(measured) = &self.timing {
+            page.0.extend(timing::describe(measured, console));
+        }
+        page.gap();
+        if !self.not_checked.is_empty() {
+            page.0
+                .push(format!("not checked: {}", self.not_checked.join("; ")));
+        }
+        page.0
+            .extend(self.notes.iter().map(|note| format!("note: {note}")));
+        page.0.extend(
+            self.warnings
+                .iter()
+                .map(|warning| format!("warning: {warning}")),
+        );
+        page.0.push(self.verdict());
+        page.0.join("\n")
+    }
+
+    fn exit(&self) -> Exit {
+        Outcome::exit(self)
+    }
+}
+
+#[derive(Default)]
+struct Page(Vec<String>);
+
+impl Page {
+    fn row(&mut self, label: &str, text: impl AsRef<str>) {
+        self.0.push(format!("{label:<11}{}", text.as_ref()));
+    }
+
+    fn gap(&mut self) {
+        if self.0.last().is_some_and(|line| !line.is_empty()) {
+            self.0.push(String::new());
+        }
+    }
+}
+
+impl Outcome {
+    pub(super) fn device_line(&self) -> String {
+        let id = self.device.as_deref().unwrap_or_default();
+        match (&self.emulated_because, self.emulated) {
+            (Some(why), _) => format!("{id}, the built-in emulator, because {why}"),
+            (None, Some(true)) => format!("{id}, the built-in emulator"),
+            _ => format!("{id}, {}", self.device_name.as_deref().unwrap_or_default()),
+        }
+    }
+
+    fn describe_plan(&self, page: &mut Page) {
+        let (Some(launch), Some(kernel), Some(target)) =
+            (&self.launch, &self.demangled, &self.target)
+        else {
+            return;
+        };
+        page.row("device", self.device_line());
+        page.row("kernel", format!("{kernel} ({target})"));
+        describe_launch(launch, page);
+        if let Some(summary) = &self.openmp {
+            describe_openmp(summary, page);
+        }
+        for (label, kernels) in [
+            ("before", &launch.constructors),
+            ("after", &launch.destructors),
+        ] {
+            if !kernels.is_empty() {
+                page.row(label, kernels.join(", "));
+            }
+        }
+        if let Some(other) = &self.against {
+            page.row("against", format!("{} on {}", other.file, other.device));
+        }
+        if self.dry_run {
+            page.gap();
+            page.0.extend(launch.derivation.iter().cloned());
+        }
+    }
+
+    fn verdict(&self) -> String {
+        if let Some(failure) = &self.error {
+            return format!("{}: {}", self.status.word(), failure.message);
+        }
+        if self.dry_run {
+            return "dry run: nothing was launched".into();
+        }
+        let checked = self
+            .buffers
+            .iter()
+            .filter(|buffer| buffer.as_expected.is_some());
+        let mut passed: Vec<_> = checked
+            .map(|buffer| format!("{} is as expected", buffer.name))
+            .collect();
+        passed.extend(self.against.is_some().then(|| "both sides agree".into()));
+        passed.extend((self.runs > 1).then(|| format!("{} runs agree", self.runs)));
+        if passed.is_empty() {
+            "ok".into()
+        } else {
+            format!("ok: {}", passed.join(", "))
+        }
+    }
+}
+
+impl Status {
+    pub(super) fn word(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
+fn describe_launch(launch: &LaunchSummary, page: &mut Page) {
+    let shaped = |lengths: [u32; 3], noun| match lengths {
+        [count, 1, 1] => counted(count, noun),
+        _ => format!("{} ({})", counted(volume(lengths), noun), axes(lengths)),
+    };
+    let mut shape = format!(
+        "{} of {}, warp size {}",
+        shaped(launch.grid, "group"),
+        shaped(launch.block, "thread"),
+        launch.warp_size
+    );
+    shape.extend(
+        launch
+            .cluster
+            .map(|cluster| format!(", in clusters of {}", axes(cluster))),
+    );
+    shape.extend(launch.cooperative.then_some(", cooperative"));
+    page.row("launch", shape);
+
+    let users: Vec<_> = launch
+        .shared_users
+        .iter()
+        .map(|user| format!("{} {}", user.bytes, user.name))
+        .collect();
+    let total = launch.static_shared + u64::from(launch.dyn_shared);
+    let fallback = launch
+        .dyn_shared_fallback
+        .map_or(String::new(), |fallback| {
+            format!(
+                "; the request did not fit, and fell back to {}",
+                json_word(&fallback)
+            )
+        });
+    page.row(
+        "shared",
+        format!(
+            "{} = {total} of {} bytes per group{fallback}",
+            users.join(" + "),
+            launch.shared_limit
+        ),
+    );
+    if let Some(occupancy) = &launch.occupancy {
+        let groups = counted(occupancy.groups_per_unit, "group");
+        page.row(
+            "occupancy",
+            format!(
+                "{:.0}%, {groups} per {}, limited by {}",
+                occupancy.percent, occupancy.unit, occupancy.limited_by
+            ),
+        );
+    }
+}
+
+fn describe_openmp(summary: &openmp::Summary, page: &mut Page) {
+    let pool = summary.memory_pool_bytes.map_or(String::new(), |bytes| {
+        format!(", memory pool of {}", binary_size(bytes))
+    });
+    page.row("openmp", format!("{} mode{pool}", json_word(&summary.mode)));
+    if let Some(written) = &summary.device_environment {
+        let fields = [
+            Some(format!("debug {}", written.debug_kind)),
+            written
+                .device_number
+                .zip(written.device_count)
+                .map(|(number, count)| format!("device {number} of {count}")),
+            written
+                .dynamic_shared
+                .map(|bytes| format!("dynamic size {bytes}")),
+            written.clock_hz.map(|hz| format!("clock {hz} Hz")),
+            written.resident_warps.map(|warps| counted(warps, "warp")),
+        ];
+        page.row("", format!("{}: {}", written.symbol, listed(fields)));
+    }
+    if let Some(written) = &summary.launch_environment {
+        let fields = [
+            Some(format!("layout {}", json_word(&written.layout))),
+            written
+                .assumed
+                .then(|| "assumed (--launch-env overrides it)".into()),
+            (!written.allocated).then(|| "not needed".into()),
+            (written.reduction_bytes > 0)
+                .then(|| format!("reduction buffer of {} bytes", written.reduction_bytes)),
+            written
+                .dynamic_shared
+                .map(|bytes| format!("dynamic size {bytes}")),
+            written
+                .fallback_kind
+                .map(|kind| format!("fallback kind {kind}")),
+            written
+                .fallback_bytes
+                .filter(|&bytes| bytes > 0)
+                .map(|bytes| format!("fallback buffer of {bytes} bytes")),
+        ];
+        page.row("", format!("launch environment: {}", listed(fields)));
+    }
+}
+
+fn listed(parts: impl IntoIterator<Item = Option<String>>) -> String {
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+/// An enum's variant as the JSON spells it.
+pub(super) fn json_word(value: &impl serde::Serialize) -> String {
+    serde_json::json!(value).as_str().unwrap_or_default().into()
+}
+
+/// Nothing for a buffer that the kernel left alone, unless that is news.
+pub(super) fn describe_buffer(buffer: &BufferOutcome, dry_run: bool) -> Option<String> {
+    let title = format!(
+        "{} ({}",
+        buffer.name,
+        shape_text(&buffer.shape, buffer.element)
+    );
+    let Some(changed) = buffer.changed else {
+        return dry_run.then(|| format!("{title}, {})", binary_size(buffer.bytes)));
+    };
+    let unwritten = buffer.never_written.filter(|&count| count > 0);
+    if changed == 0 && unwritten.is_none() && buffer.values.is_none() && buffer.saved.is_empty() {
+        return None;
+    }
+    let facts = listed([
+        Some(title),
+        Some(format!("{changed} changed")),
+        unwritten.map(|count| format!("{count} still poison")),
+        (!buffer.saved.is_empty()).then(|| format!("saved to {}", buffer.saved.join(" and "))),
+    ]);
+    let values = match (&buffer.values, &buffer.shape[..]) {
+        (Some(values), &[_, .., row_length]) => values
+            .chunks(row_length.max(1) as usize)
+            .map(|row| format!("\n  {}", numbers(row)))
+            .collect(),
+        (Some(values), _) => format!(" {}", numbers(values)),
+        (None, _) => {
+            let start = buffer.preview_start;
+            let before = if start > 0 {
+                format!(" ... from [{start}]")
+            } else {
+                String::new()
+            };
+            let is_cut = start + (buffer.preview.len() as u64) < buffer.shape.iter().product();
+            format!(
+                "{before} {}{}",
+                numbers(&buffer.preview),
+                if is_cut { ", ..." } else { "" }
+            )
+        }
+    };
+    Some(format!("{facts}):{values}"))
+}
+
+fn numbers(values: &[Number]) -> String {
+    values
+        .iter()
+        .map(Number::to_string)
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+pub(super) fn describe_finding(finding: &Finding) -> String {
+    let mut text = format!(
+        "{}: {}",
+        json_word(&finding.kind),
+        finding.message.replace('\n', "\n  ")
+    );
+    for (label, site) in [("at", &finding.site), ("and", &finding.other_site)] {
+        if let Some(Site {
+            group,
+            thread,
+            instruction,
+            pc,
+            source,
+        }) = site
+        {
+            let triple = |[x, y, z]: &[u32; 3]| {
+                if [*y, *z] == [0, 0] {
+                    x.to_string()
+                } else {
+                    format!("({x},{y},{z})")
+                }
+            };
+            let source = source
+                .as_ref()
+                .map_or(String::new(), |source| format!(", {source}"));
+            text += &format!(
+                "\n  {label} thread {} of group {}: {instruction} (pc {pc:#x}{source})",
+                triple(thread),
+                triple(group)
+            );
+        }
+    }
+    text
+}

@@ -1,0 +1,234 @@
+//! A sweep: one outcome for each point.
+
+use super::run::{describe_buffer, describe_finding, json_word};
+use super::{Console, Report, table, timing};
+use crate::error::{ErrorKind, Exit, Failure};
+use crate::launch::{Outcome, Status};
+use crate::text::axes;
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+#[derive(Serialize)]
+pub struct Row {
+    /// Each swept name with its value, as text.
+    pub point: Map<String, Value>,
+    #[serde(flatten)]
+    pub outcome: Outcome,
+}
+
+impl Row {
+    pub fn new(point: Vec<(String, String)>, outcome: Outcome) -> Self {
+        Self {
+            point: point
+                .into_iter()
+                .map(|(name, value)| (name, value.into()))
+                .collect(),
+            outcome,
+        }
+    }
+
+    pub(super) fn values(&self) -> impl Iterator<Item = String> {
+        self.point
+            .values()
+            .map(|value| value.as_str().unwrap_or_default().into())
+    }
+
+    fn label(&self) -> String {
+        let pairs = self.point.keys().zip(self.values());
+        pairs
+            .map(|(name, value)| format!("{name}={value}"))
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+}
+
+#[derive(Serialize)]
+pub struct SweepReport {
+    status: Status,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<Failure>,
+    /// The index of the fastest row that passed its checks, when the rows were timed.
+    best: Option<usize>,
+    pub rows: Vec<Row>,
+}
+
+impl SweepReport {
+    /// Finding out what does not fit is a sweep's job, so a refused launch fails it only if no
+    /// point ran. Otherwise it ends as its worst row does.
+    pub fn new(rows: Vec<Row>) -> Self {
+        let any_passed = rows.iter().any(|row| row.outcome.status == Status::Ok);
+        let counts = |row: &&Row| {
+            let is_misfit = row
+                .outcome
+                .error
+                .as_ref()
+                .is_some_and(|failure| failure.kind == ErrorKind::Refused);
+            row.outcome.status != Status::Ok && !(is_misfit && any_passed)
+        };
+        let worst = rows
+            .iter()
+            .rev()
+            .filter(counts)
+            .max_by_key(|row| (row.outcome.status != Status::Refused, row.outcome.exit()));
+        let error = worst.and_then(|row| {
+            let failure = row.outcome.error.as_ref()?;
+            Some(Failure {
+                kind: failure.kind,
+                message: format!("{}: {}", row.label(), failure.message),
+            })
+        });
+        Self {
+            status: worst.map_or(Status::Ok, |row| row.outcome.status),
+            error,
+            best: fastest(&rows),
+            rows,
+        }
+    }
+}
+
+pub(super) fn fastest(rows: &[Row]) -> Option<usize> {
+    let timed = rows
+        .iter()
+        .enumerate()
+        .filter(|(_, row)| row.outcome.status == Status::Ok);
+    let medians =
+        timed.filter_map(|(index, row)| Some((index, row.outcome.timing.as_ref()?.median_us)));
+    medians
+        .min_by(|a, b| a.1.total_cmp(&b.1))
+        .map(|(index, _)| index)
+}
+
+type Column = (&'static str, fn(&Outcome) -> Option<String>);
+
+/// A column that no row has a value for is left out.
+const COLUMNS: [Column; 10] = [
+    ("status", |outcome| Some(outcome.status.word())),
+    ("grid", |outcome| Some(axes(outcome.launch.as_ref()?.grid))),
+    ("block", |outcome| {
+        Some(axes(outcome.launch.as_ref()?.block))
+    }),
+    ("shared", |outcome| {
+        outcome
+            .launch
+            .as_ref()
+            .map(|launch| (launch.static_shared + u64::from(launch.dyn_shared)).to_string())
+    }),
+    ("occupancy", |outcome| {
+        Some(format!(
+            "{:.0}%",
+            outcome.launch.as_ref()?.occupancy.as_ref()?.percent
+        ))
+    }),
+    ("median", |outcome| {
+        Some(timing::duration(outcome.timing.as_ref()?.median_us))
+    }),
+    ("spread", |outcome| {
+        Some(timing::duration(outcome.timing.as_ref()?.spread_us))
+    }),
+    ("samples", |outcome| {
+        Some(outcome.timing.as_ref()?.samples.to_string())
+    }),
+    ("cache", |outcome| {
+        Some(json_word(&outcome.timing.as_ref()?.cache))
+    }),
+    ("rate", |outcome| timing::rates(outcome.timing.as_ref()?)),
+];
+
+impl Report for SweepReport {
+    fn text(&self, console: &Console) -> String {
+        let outcomes = || self.rows.iter().map(|row| &row.outcome);
+        let mut lines = distinct(
+            outcomes()
+                .filter(|outcome| outcome.device.is_some())
+                .map(|outcome| format!("device {}", outcome.device_line())),
+        );
+
+        let columns: Vec<_> = COLUMNS
+            .iter()
+            .filter(|(_, cell)| outcomes().any(|outcome| cell(outcome).is_some()))
+            .collect();
+        let mut grid = table(console);
+        grid.set_header(
+            self.rows[0]
+                .point
+                .keys()
+                .cloned()
+                .chain(columns.iter().map(|(title, _)| (*title).into())),
+        );
+        for (index, row) in self.rows.iter().enumerate() {
+            let mut cells: Vec<_> = columns
+                .iter()
+                .map(|(_, cell)| cell(&row.outcome).unwrap_or_default())
+                .collect();
+            if self.best == Some(index) {
+                cells[0] += ", best";
+            }
+            grid.add_row(row.values().chain(cells));
+        }
+        lines.push(grid.to_string());
+
+        for row in &self.rows {
+            let outcome = &row.outcome;
+            let printed = outcome
+                .buffers
+                .iter()
+                .filter(|buffer| buffer.values.is_some())
+                .filter_map(|buffer| describe_buffer(buffer, false));
+            let failure = outcome
+                .error
+                .iter()
+                .filter(|_| outcome.findings.is_empty())
+                .map(|failure| failure.message.clone());
+            let details = printed
+                .chain(outcome.findings.iter().map(describe_finding))
+                .chain(failure);
+            lines.extend(details.map(|detail| format!("{}: {detail}", row.label())));
+        }
+        lines.extend(distinct(
+            outcomes()
+                .flat_map(|outcome| &outcome.not_checked)
+                .map(|what| format!("not checked: {what}")),
+        ));
+        lines.extend(distinct(
+            outcomes()
+                .flat_map(|outcome| &outcome.notes)
+                .map(|note| format!("note: {note}")),
+        ));
+        for row in &self.rows {
+            lines.extend(
+                row.outcome
+                    .warnings
+                    .iter()
+                    .map(|warning| format!("warning: {}: {warning}", row.label())),
+            );
+        }
+        let passed = outcomes()
+            .filter(|outcome| outcome.status == Status::Ok)
+            .count();
+        let verb = if outcomes().any(|outcome| outcome.dry_run) {
+            "would launch"
+        } else {
+            "passed"
+        };
+        let best = self.best.map_or(String::new(), |index| {
+            format!("; the best is {}", self.rows[index].label())
+        });
+        lines.push(format!(
+            "{}: {passed} of {} points {verb}{best}",
+            self.status.word(),
+            self.rows.len()
+        ));
+        lines.join("\n")
+    }
+
+    fn exit(&self) -> Exit {
+        self.error
+            .as_ref()
+            .map_or(Exit::Fine, |failure| failure.kind.exit())
+    }
+}
+
+fn distinct(lines: impl Iterator<Item = String>) -> Vec<String> {
+    let mut seen = std::collections::HashSet::new();
+    lines.filter(|line| seen.insert(line.clone())).collect()
+}
