@@ -53,7 +53,8 @@ pub fn lanes(mut mask: u32) -> impl Iterator<Item = usize> {
 #[inline(always)]
 pub fn each_lane(mask: u32, mut action: impl FnMut(usize)) {
     if mask == u32::MAX {
-        for lane in 0..ROW_LANES {
+        // Hiding the count keeps the compiler from making 32 copies of a long action.
+        for lane in 0..std::hint::black_box(ROW_LANES).min(ROW_LANES) {
             action(lane);
         }
     } else {

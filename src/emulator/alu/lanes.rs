@@ -1,6 +1,7 @@
 //! Turns a function of one lane into a loop over a row, in the host's widest vector code.
 
 use crate::emulator::wave::{ROW_LANES, Row, RowId};
+use std::marker::PhantomData;
 
 /// How a register holds an operand. A function always sees 16-bit kinds widened to 32 bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,8 +51,13 @@ pub struct Slots {
     pub result: RowId,
 }
 
-/// Computes all 32 lanes. It takes a lane mask and gives one, for carries and comparisons.
-pub type Kernel = Box<dyn Fn(&mut [Row], Slots, u32) -> u32>;
+/// Not `dyn Fn`, whose table would hold a second copy of every loop for `call_once`.
+pub trait RowFunction {
+    /// Computes all 32 lanes. It takes a lane mask and gives one, for carries and comparisons.
+    fn run(&self, rows: &mut [Row], slots: Slots, mask: u32) -> u32;
+}
+
+pub type Kernel = Box<dyn RowFunction>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Subnormals {
@@ -209,25 +215,51 @@ pub fn host_has_avx2() -> bool {
         && is_x86_feature_detected!("bmi2")
 }
 
-/// The closure inherits this function's instruction set.
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2,fma,bmi1,bmi2")]
-fn avx2_kernel<A: Source, B: Source, C: Source, R: Outcome>(
-    function: impl Fn(A, B, C, bool) -> R + 'static,
-) -> Kernel {
-    Box::new(move |rows, slots, mask| apply(&function, rows, slots, mask))
+/// A function of one lane, with the types of its sources.
+struct Portable<F, Sources>(F, PhantomData<Sources>);
+
+impl<A: Source, B: Source, C: Source, R: Outcome, F: Fn(A, B, C, bool) -> R> RowFunction
+    for Portable<F, (A, B, C)>
+{
+    fn run(&self, rows: &mut [Row], slots: Slots, mask: u32) -> u32 {
+        apply(&self.0, rows, slots, mask)
+    }
 }
 
-#[allow(unsafe_code)]
+/// As [`Portable`], and made only on a host that has AVX2.
+#[cfg(target_arch = "x86_64")]
+struct Avx2<F, Sources>(F, PhantomData<Sources>);
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2,fma,bmi1,bmi2")]
+fn apply_with_avx2<A: Source, B: Source, C: Source, R: Outcome>(
+    function: &impl Fn(A, B, C, bool) -> R,
+    rows: &mut [Row],
+    slots: Slots,
+    mask: u32,
+) -> u32 {
+    apply(function, rows, slots, mask)
+}
+
+#[cfg(target_arch = "x86_64")]
+impl<A: Source, B: Source, C: Source, R: Outcome, F: Fn(A, B, C, bool) -> R> RowFunction
+    for Avx2<F, (A, B, C)>
+{
+    #[allow(unsafe_code)]
+    fn run(&self, rows: &mut [Row], slots: Slots, mask: u32) -> u32 {
+        // SAFETY: `kernel` found the features that the function was compiled for.
+        unsafe { apply_with_avx2(&self.0, rows, slots, mask) }
+    }
+}
+
 fn kernel<A: Source, B: Source, C: Source, R: Outcome>(
     function: impl Fn(A, B, C, bool) -> R + 'static,
 ) -> Kernel {
     #[cfg(target_arch = "x86_64")]
     if host_has_avx2() {
-        // SAFETY: the host has the features that the function was compiled for.
-        return unsafe { avx2_kernel(function) };
+        return Box::new(Avx2(function, PhantomData));
     }
-    Box::new(move |rows, slots, mask| apply(&function, rows, slots, mask))
+    Box::new(Portable(function, PhantomData))
 }
 
 /// An operation on three sources and the lane's bit of VCC.

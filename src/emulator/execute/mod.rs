@@ -203,14 +203,14 @@ fn vector(op: &VectorOp, wave: &mut Wave) {
         }
         let (flags_in, mut flags_out) = ((mask_in >> (32 * (number & 1))) as u32, 0);
         for step in &op.preparation {
-            flags_out |= (step.kernel)(rows, step.slots, flags_in);
+            flags_out |= step.kernel.run(rows, step.slots, flags_in);
         }
         let mut slots = op.last.slots;
         if enabled == u32::MAX {
             slots.result = op.destination;
-            flags_out |= (op.last.kernel)(rows, slots, flags_in);
+            flags_out |= op.last.kernel.run(rows, slots, flags_in);
         } else {
-            flags_out |= (op.last.kernel)(rows, slots, flags_in);
+            flags_out |= op.last.kernel.run(rows, slots, flags_in);
             for word in 0..op.words {
                 let result = rows[usize::from(slots.result + word)];
                 rows[usize::from(op.destination + word)].blend(&result, enabled);
