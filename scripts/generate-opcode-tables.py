@@ -145,7 +145,9 @@ def probes(generation: int) -> list[tuple[str, int, int]]:
     return found
 
 
-def mnemonics(llvm_mc: str, processor: str) -> dict[tuple[str, int], str]:
+def mnemonics(
+    llvm_mc: str, processor: str, features: str
+) -> dict[tuple[str, int], str]:
     asked = probes(int(processor[3:-2]))
     # Brackets keep a refused probe from running into the next. The marker after each one is
     # `s_movk_i32 s77, 0x7777` in every generation.
@@ -156,7 +158,13 @@ def mnemonics(llvm_mc: str, processor: str) -> dict[tuple[str, int], str]:
         for _, _, word in asked
     ]
     listing = subprocess.run(
-        [llvm_mc, "-disassemble", "-triple=amdgcn-amd-amdhsa", f"-mcpu={processor}"],
+        [
+            llvm_mc,
+            "-disassemble",
+            "-triple=amdgcn-amd-amdhsa",
+            f"-mcpu={processor}",
+            features,
+        ],
         input="\n".join(lines),
         capture_output=True,
         text=True,
@@ -175,7 +183,11 @@ def main() -> None:
     llvm_mc = sys.argv[1] if len(sys.argv) > 1 else "llvm-mc-22"
     holders: dict[tuple[str, int, str], set[str]] = defaultdict(set)
     for processor in PROCESSORS:
-        for (form, number), name in mnemonics(llvm_mc, processor).items():
+        names = mnemonics(llvm_mc, processor, "-mattr=")
+        if processor.startswith(("gfx11", "gfx12")):
+            # Some instructions exist only where code may name the halves of a register.
+            names |= mnemonics(llvm_mc, processor, "-mattr=+real-true16")
+        for (form, number), name in names.items():
             holders[form, number, name].add(processor)
     with OUTPUT.open("w") as table:
         for (form, number, name), processors in sorted(holders.items()):

@@ -1,7 +1,7 @@
 //! Writes `docs/emulator-coverage.md` by trying to translate every opcode of every family.
 
 use super::decode::{Format, Instruction, opcodes};
-use super::lower::{Target, Unsupported, support};
+use super::lower::{Unsupported, support};
 use super::processor::{Isa, PROCESSORS};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
@@ -40,9 +40,8 @@ fn group_of(format: Format, name: &str) -> &'static str {
 
 /// Each mnemonic's group, and whether it runs.
 fn survey(isa: Isa) -> BTreeMap<&'static str, (&'static str, bool)> {
-    let target = Target { isa, wave_size: 64 };
     let entry = |(format, name)| {
-        let runs = support(target, Instruction::blank(format, name)) != Err(Unsupported::Opcode);
+        let runs = support(isa, 64, Instruction::blank(format, name)) != Err(Unsupported::Opcode);
         (name, (group_of(format, name), runs))
     };
     opcodes(isa).map(entry).collect()

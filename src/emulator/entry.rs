@@ -146,7 +146,11 @@ impl<'a> Dispatch<'a> {
             memory,
             packet,
             descriptor,
-            target: Target { isa, wave_size },
+            target: Target {
+                isa,
+                wave_size,
+                finds_flags: options.check,
+            },
             entry,
             mode: initial_mode(isa, descriptor.rsrc1),
             check: options.check,

@@ -6,6 +6,7 @@ use super::execute::{self, Actor, Incident, Pause, Spaces};
 use super::memory::View;
 use super::program::Program;
 use super::races::Races;
+use super::stall::Circling;
 use super::wave::{Row, Wave, lanes, sgpr};
 use crate::finding::{Finding, FindingKind};
 
@@ -18,8 +19,10 @@ const ROUNDS_BEFORE_SNAPSHOT: u64 = 32;
 pub enum Turn {
     Finished,
     Busy,
-    /// It sleeps or goes round in circles, so it probably needs another group to act.
-    Waiting,
+    /// It has slept, so it probably needs another group to act.
+    Sleeping,
+    /// It has come back to an earlier state, so only a change to global memory can move it on.
+    Circling,
 }
 
 /// Sets of waves, as bits.
@@ -33,19 +36,17 @@ struct Barrier {
     waiting: u32,
 }
 
-/// An earlier state of the group. Reaching it again proves that the group is in a loop which only
-/// a change to global memory can end.
+/// An earlier state of the group.
 struct Snapshot {
     waves: Vec<Wave>,
     shared: Vec<u8>,
     barrier: Barrier,
     barriers_completed: u64,
-    /// True if every other group had already finished.
-    was_alone: bool,
 }
 
 pub struct Group {
     pub placement: Placement,
+    pub circling: Circling,
     waves: Vec<Wave>,
     thread_ids: Vec<Vec<Row>>,
     shared: SharedMemory,
@@ -67,6 +68,7 @@ impl Group {
         let races = (dispatch.check && bytes > 0).then(|| Races::new(bytes, count, dispatch.entry));
         Self {
             placement: Placement::default(),
+            circling: Circling::default(),
             waves: (0..count).map(|index| Wave::new(index, size)).collect(),
             thread_ids: Vec::new(),
             shared: SharedMemory::new(bytes, dispatch.descriptor.static_shared, races),
@@ -95,7 +97,7 @@ impl Group {
             live: u32::MAX >> (32 - count),
             ..Barrier::default()
         };
-        (self.rounds, self.snapshot) = (0, None);
+        (self.rounds, self.snapshot, self.circling) = (0, None, Circling::default());
     }
 
     /// What the checks have found since this was last called.
@@ -104,13 +106,12 @@ impl Group {
         races.map_or_else(Vec::new, |races| std::mem::take(&mut races.found))
     }
 
-    /// Runs for a short while. `is_alone` says that every other group has finished.
+    /// Runs for a short while.
     pub fn turn(
         &mut self,
         dispatch: &Dispatch,
         program: &mut Program,
         global: &mut View,
-        is_alone: bool,
     ) -> Result<Turn, Box<Incident>> {
         let mut slept = false;
         for _ in 0..ROUNDS_PER_TURN {
@@ -130,11 +131,11 @@ impl Group {
             if self.barrier.waiting == self.barrier.live {
                 return Err(self.deadlock("waits for it without having signalled it", None));
             }
-            if self.is_looping(program, is_alone)? {
-                return Ok(Turn::Waiting);
+            if self.has_circled() {
+                return Ok(Turn::Circling);
             }
         }
-        Ok(if slept { Turn::Waiting } else { Turn::Busy })
+        Ok(if slept { Turn::Sleeping } else { Turn::Busy })
     }
 
     fn settle(&mut self, index: usize, pause: Pause) {
@@ -187,41 +188,45 @@ impl Group {
     }
 
     /// Brent's cycle detection: compares with a snapshot that is retaken at each power of two.
-    fn is_looping(&mut self, program: &Program, is_alone: bool) -> Result<bool, Box<Incident>> {
+    fn has_circled(&mut self) -> bool {
         self.rounds += 1;
-        let repeated = self.snapshot.as_ref().filter(|snapshot| {
-            let mut pairs = self.waves.iter().zip(&snapshot.waves);
-            snapshot.barrier == self.barrier
-                && pairs.all(|(now, then)| now.same_state(then))
-                && snapshot.shared == self.shared.bytes
-        });
-        if let Some(snapshot) = repeated {
-            let mut pairs = self.waves.iter().zip(&snapshot.waves);
-            let is_sealed = snapshot.was_alone
-                || pairs.all(|(now, then)| now.global_reads == then.global_reads);
-            let is_held =
-                self.barrier.waiting != 0 && snapshot.barriers_completed == self.barriers_completed;
-            if is_sealed && is_held {
-                let looping = lanes(self.barrier.live & !self.barrier.waiting).next();
-                let other = looping.map(|index| Actor {
-                    thread: self.waves[index].first_thread(),
-                    pc: program.block(self.waves[index].block).exit_pc,
-                });
-                return Err(self.deadlock("is in a loop that nothing will end", other));
-            }
-        }
-        let is_looping = repeated.is_some();
-        let is_due = self.rounds >= ROUNDS_BEFORE_SNAPSHOT && self.rounds.is_power_of_two();
-        if is_due || repeated.is_some_and(|snapshot| is_alone && !snapshot.was_alone) {
+        if self.rounds >= ROUNDS_BEFORE_SNAPSHOT && self.rounds.is_power_of_two() {
             self.snapshot = Some(Snapshot {
                 waves: self.waves.clone(),
                 shared: self.shared.bytes.clone(),
                 barrier: self.barrier,
                 barriers_completed: self.barriers_completed,
-                was_alone: is_alone,
             });
+            return false;
         }
-        Ok(is_looping)
+        self.snapshot.as_ref().is_some_and(|snapshot| {
+            let mut pairs = self.waves.iter().zip(&snapshot.waves);
+            snapshot.barrier == self.barrier
+                && pairs.all(|(now, then)| now.same_state(then))
+                && snapshot.shared == self.shared.bytes
+        })
+    }
+
+    pub fn effects(&self) -> u64 {
+        self.waves.iter().map(|wave| wave.effects).sum()
+    }
+
+    /// After [`Turn::Circling`]: the barrier that the circle keeps from completing, if the circle
+    /// is endless. It is if it reads no global memory, or if that `is_frozen`.
+    pub fn held_barrier(&self, program: &Program, is_frozen: bool) -> Option<Box<Incident>> {
+        let snapshot = self.snapshot.as_ref()?;
+        let mut pairs = self.waves.iter().zip(&snapshot.waves);
+        let is_endless =
+            is_frozen || pairs.all(|(now, then)| now.global_reads == then.global_reads);
+        let is_held =
+            self.barrier.waiting != 0 && snapshot.barriers_completed == self.barriers_completed;
+        let looping = &self.waves[lanes(self.barrier.live & !self.barrier.waiting).next()?];
+        let other = Actor {
+            thread: looping.first_thread(),
+            pc: program.block(looping.block).exit_pc,
+        };
+        (is_endless && is_held)
+            .then(|| self.deadlock("is in a loop that nothing will end", Some(other)))
     }
 
     #[cold]

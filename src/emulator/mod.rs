@@ -19,6 +19,7 @@ mod processor;
 mod program;
 mod races;
 mod schedule;
+mod stall;
 mod wave;
 
 pub use entry::{MAX_SHARED_BYTES, MAX_THREADS_PER_GROUP};
@@ -100,6 +101,6 @@ pub fn decode(processor: &str, wave_size: u32, bytes: &[u8]) -> Option<Decoded> 
     Some(Decoded {
         length: instruction.length,
         mnemonic: instruction.mnemonic(),
-        implemented: lower::support(lower::Target { isa, wave_size }, instruction).is_ok(),
+        implemented: lower::support(isa, wave_size, instruction).is_ok(),
     })
 }

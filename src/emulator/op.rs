@@ -40,6 +40,7 @@ pub enum Exit {
     Fault(Box<Finding>),
 }
 
+#[repr(u8)]
 pub enum Op {
     Scalar(ScalarOp),
     Vector(VectorOp),
@@ -61,11 +62,18 @@ pub struct Step {
     pub slots: Slots,
 }
 
+/// Fills a row with a scalar register plus a constant, one of which is always 0.
+#[derive(Clone, Copy)]
+pub struct Broadcast {
+    pub row: RowId,
+    pub register: u8,
+    pub constant: u32,
+}
+
 /// A vector instruction. Its modifiers are steps of their own, so a plain one pays nothing for
 /// them.
 pub struct VectorOp {
-    /// Rows to fill with a scalar first.
-    pub broadcasts: Vec<(RowId, Scalar)>,
+    pub broadcasts: Vec<Broadcast>,
     pub preparation: Vec<Step>,
     /// Gives the value for `destination`.
     pub last: Step,
@@ -76,6 +84,8 @@ pub struct VectorOp {
     pub enable: u8,
     pub mask_in: Scalar,
     pub mask_out: Option<u8>,
+    /// True if it is one step under EXEC, with no lane mask in or out.
+    pub is_plain: bool,
 }
 
 /// A load, store or atomic operation by every active lane.
@@ -123,7 +133,7 @@ pub enum Transfer {
     /// Zero-extends to whole words.
     Load {
         to: RowId,
-        /// True if the load is all that a waiting loop does, as an atomic load of a flag would be.
+        /// True if the code around it shows it to be an atomic load of a flag.
         polls: bool,
     },
     Store {

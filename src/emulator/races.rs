@@ -227,7 +227,7 @@ impl Races {
             kind,
         };
         let mut synchronised = None;
-        for lane in lanes(touch.active) {
+        for lane in lanes(self.record_orderly(touch, event)) {
             let start = touch.offsets[lane] as usize;
             let (end, address) = (
                 start + touch.op.bytes as usize,
@@ -250,6 +250,44 @@ impl Races {
                 self.synchronise(touch.wave, address, event.kind, acquires);
             }
         }
+    }
+
+    /// Records the lanes that read or write whole words, with no atomic operation in their past
+    /// and nothing to report. That is nearly all of them; the others are given back.
+    fn record_orderly(&mut self, touch: &Touch, mut event: Event) -> u32 {
+        let count = touch.op.bytes as usize / 4;
+        if count == 0 || !matches!(event.kind, Kind::Read | Kind::Write) {
+            return touch.active;
+        }
+        let (known, group_start, mut left) = (&self.known[touch.wave], self.group_start, 0);
+        let is_ordered =
+            |earlier: &Event| earlier.time <= known[usize::from(earlier.wave) % MAX_WAVES];
+        let mut previous = u32::MAX;
+        for lane in lanes(touch.active) {
+            let offset = touch.offsets[lane];
+            if std::mem::replace(&mut previous, offset) == offset {
+                continue;
+            }
+            event.thread = (touch.first_thread + lane) as u16;
+            for word in &mut self.words[offset as usize / 4..][..count] {
+                let history = &mut word.whole;
+                let is_simple = offset % 4 == 0
+                    && word.bytes.is_none()
+                    && history.atomics.0[0].time <= group_start
+                    && is_ordered(&history.write);
+                if is_simple && event.kind == Kind::Read && history.write.time > group_start {
+                    history.reads.record(event);
+                } else if is_simple
+                    && event.kind == Kind::Write
+                    && history.reads.0.iter().all(is_ordered)
+                {
+                    history.write = event;
+                } else {
+                    left |= 1 << lane;
+                }
+            }
+        }
+        left
     }
 
     /// The store that set a flag is taken to have been a release.

@@ -9,6 +9,7 @@ use super::entry::Dispatch;
 use super::group::{Group, Turn};
 use super::memory::View;
 use super::program::Program;
+use super::stall::Stalls;
 use crate::finding::{Completion, Ending, Finding, FindingKind};
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -95,6 +96,7 @@ struct Schedule<'a> {
     stop: AtomicBool,
     /// In progress intervals since the start.
     last_progress: AtomicU64,
+    stalls: Mutex<Stalls>,
     findings: Mutex<Findings>,
 }
 
@@ -117,6 +119,7 @@ pub fn run(dispatch: &Dispatch, options: &Options) -> Completion {
         busy: AtomicUsize::new(0),
         stop: AtomicBool::new(false),
         last_progress: AtomicU64::new(0),
+        stalls: Mutex::default(),
         findings: Mutex::default(),
     };
     std::thread::scope(|scope| {
@@ -218,7 +221,7 @@ impl<'a> Worker<'a> {
             let (mut position, mut all_wait) = (0, true);
             while position < self.resident.len() && !schedule.stop.load(Relaxed) {
                 let turn = self.turn(position);
-                all_wait &= matches!(turn, Turn::Waiting);
+                all_wait &= matches!(turn, Turn::Sleeping | Turn::Circling);
                 position += usize::from(!matches!(turn, Turn::Finished));
                 let elapsed = schedule.started.elapsed();
                 schedule.tick(elapsed);
@@ -284,8 +287,19 @@ impl<'a> Worker<'a> {
     fn turn(&mut self, position: usize) -> Turn {
         let (schedule, group) = (self.schedule, &mut self.resident[position]);
         let dispatch = schedule.dispatch;
-        let is_alone = schedule.finished.load(Acquire) + self.uncounted + 1 == schedule.total;
-        let turn = group.turn(dispatch, &mut self.program, &mut self.global, is_alone);
+        let mut turn = group.turn(dispatch, &mut self.program, &mut self.global);
+        if matches!(turn, Ok(Turn::Circling)) {
+            let (effects, finished) = (group.effects(), schedule.finished.load(Acquire));
+            let is_frozen = lock(&schedule.stalls).close_circle(
+                &mut group.circling,
+                effects,
+                finished,
+                schedule.total,
+            );
+            turn = group
+                .held_barrier(&self.program, is_frozen)
+                .map_or(turn, Err);
+        }
         let placement = group.placement;
         for incident in group.take_incidents() {
             lock(&schedule.findings)

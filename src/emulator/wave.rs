@@ -49,12 +49,17 @@ pub fn lanes(mut mask: u32) -> impl Iterator<Item = usize> {
     })
 }
 
+/// [`ROW_LANES`], hidden from the compiler so that it does not make 32 copies of a loop's body.
+#[inline(always)]
+pub fn opaque_lane_count() -> usize {
+    std::hint::black_box(ROW_LANES).min(ROW_LANES)
+}
+
 /// Calls `action` for each set bit, by a simpler loop if all are set.
 #[inline(always)]
 pub fn each_lane(mask: u32, mut action: impl FnMut(usize)) {
     if mask == u32::MAX {
-        // Hiding the count keeps the compiler from making 32 copies of a long action.
-        for lane in 0..std::hint::black_box(ROW_LANES).min(ROW_LANES) {
+        for lane in 0..opaque_lane_count() {
             action(lane);
         }
     } else {
@@ -108,6 +113,8 @@ pub mod sgpr {
     pub const SCC: u8 = 160;
     /// A pair that always holds the mask of lane 0.
     pub const FIRST_LANE: u8 = 162;
+    /// Always 0.
+    pub const ZERO: u8 = FIRST_LANE + 1;
     /// A pair for an intermediate value of one instruction.
     pub const TEMPORARY: u8 = 164;
     /// Sixteen words that take whatever is written to `null`.
@@ -265,6 +272,13 @@ impl Wave {
 
     pub fn exec(&self) -> u64 {
         self.mask(sgpr::EXEC)
+    }
+
+    /// True if every lane is active.
+    #[inline(always)]
+    pub fn is_full(&self) -> bool {
+        let last = sgpr::EXEC + u8::from(self.halves.len() == 2);
+        self.word(sgpr::EXEC) & self.word(last) == u32::MAX
     }
 
     /// The lowest active lane, or 0 if there is none.

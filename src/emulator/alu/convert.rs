@@ -1,7 +1,7 @@
 //! Conversions. Those to an integer saturate and take NaN to 0, as Rust's `as` does.
 
 use super::Variant;
-use super::lanes::{Operation, Type, binary, plain_binary, plain_ternary, plain_unary, unary};
+use super::lanes::{Operation, Type, plain_binary, plain_ternary, plain_unary, unary};
 use super::small_float::{Float8, Rounding};
 
 fn pack(low: u32, high: u32) -> u32 {
@@ -85,14 +85,16 @@ fn eight_bit(name: &str, variant: Variant) -> Option<Operation> {
     let format = |name| Float8::named(name, variant.isa);
     if let Some(source) = name.strip_prefix("f32_") {
         let format = format(source)?;
-        return Some(unary(move |a: u32| format.to_f32(a)).exact());
+        return Some(plain_unary(move |a: u32| format.to_f32(a)).exact());
     }
     if let Some(source) = name.strip_prefix("pk_f32_") {
         let format = format(source)?;
         let widen = move |bits: u32| u64::from(format.to_f32(bits).to_bits());
-        return Some(unary(move |a: u32| widen(a) | widen(a >> 8) << 32).reading(&[Type::U16]));
+        return Some(
+            plain_unary(move |a: u32| widen(a) | widen(a >> 8) << 32).reading(&[Type::U16]),
+        );
     }
     let format = format(name.strip_prefix("pk_")?.strip_suffix("_f32")?)?;
-    let operation = binary(move |a: f32, b: f32| format.round(a) | format.round(b) << 8);
+    let operation = plain_binary(move |a: f32, b: f32| format.round(a) | format.round(b) << 8);
     Some(operation.giving(Type::U16))
 }

@@ -37,7 +37,7 @@ pub fn operation(name: &str, variant: Variant) -> Option<Operation> {
             let (first, second) = name.strip_prefix("dot4_f32_")?.split_once('_')?;
             let first = Float8::named(first, variant.isa)?;
             let second = Float8::named(second, variant.isa)?;
-            ternary(move |a: u32, b: u32, addend: f32| {
+            plain_ternary(move |a: u32, b: u32, addend: f32| {
                 let product = |shift: u32| first.to_f32(a >> shift) * second.to_f32(b >> shift);
                 let products = [0, 8, 16, 24].map(|shift| f64::from(product(shift)));
                 (products.iter().sum::<f64>() + f64::from(addend)) as f32
@@ -61,7 +61,7 @@ fn integers(bits: u32, signed: [bool; 2], signed_sum: bool, clamp: bool) -> Oper
         (true, true) => (i32::MIN.into(), i32::MAX.into()),
         (true, false) => (0, u32::MAX.into()),
     };
-    ternary(move |a: u32, b: u32, addend: u32| {
+    plain_ternary(move |a: u32, b: u32, addend: u32| {
         let mut sum = if signed_sum {
             i64::from(addend as i32)
         } else {

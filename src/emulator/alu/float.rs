@@ -127,7 +127,7 @@ fn independent_of_rounding<F: Real>(stem: &str, ieee: bool) -> Option<Operation>
         "max3" | "maximum3" => three(true, true),
         "minmax" | "minimummaximum" => three(false, true),
         "maxmin" | "maximumminimum" => three(true, false),
-        "med3" => ternary(move |a: F, b: F, c: F| {
+        "med3" => plain_ternary(move |a: F, b: F, c: F| {
             let (low, high) = (extreme(a, b, false, nans), extreme(a, b, true, nans));
             if a.is_nan() | b.is_nan() | c.is_nan() {
                 extreme(low, c, false, nans)

@@ -1,6 +1,6 @@
 //! Turns a function of one lane into a loop over a row, in the host's widest vector code.
 
-use crate::emulator::wave::{ROW_LANES, Row, RowId};
+use crate::emulator::wave::{ROW_LANES, Row, RowId, opaque_lane_count};
 use std::marker::PhantomData;
 
 /// How a register holds an operand. A function always sees 16-bit kinds widened to 32 bits.
@@ -70,6 +70,7 @@ pub struct Operation {
     pub kernel: Kernel,
     pub sources: [Type; 3],
     pub result: Type,
+    pub takes_mask: bool,
     pub gives_mask: bool,
     /// True if the function honours the clamp bit on an integer result.
     pub saturates: bool,
@@ -179,13 +180,14 @@ fn apply<A: Source, B: Source, C: Source, R: Outcome>(
     rows: &mut [Row],
     slots: Slots,
     mask_in: u32,
+    lanes: usize,
 ) -> u32 {
     let a = rows_of::<A>(rows, slots.sources[0]);
     let b = rows_of::<B>(rows, slots.sources[1]);
     let c = rows_of::<C>(rows, slots.sources[2]);
     // The result may overlap a source, so it is gathered apart.
     let (mut low, mut high, mut mask_out) = ([0; ROW_LANES], [0; ROW_LANES], 0);
-    for lane in 0..ROW_LANES {
+    for lane in 0..lanes {
         let flag = mask_in & 1 << lane != 0;
         let outcome = function(
             A::from_lane(a[0][lane], a[1][lane], flag),
@@ -222,7 +224,7 @@ impl<A: Source, B: Source, C: Source, R: Outcome, F: Fn(A, B, C, bool) -> R> Row
     for Portable<F, (A, B, C)>
 {
     fn run(&self, rows: &mut [Row], slots: Slots, mask: u32) -> u32 {
-        apply(&self.0, rows, slots, mask)
+        apply(&self.0, rows, slots, mask, opaque_lane_count())
     }
 }
 
@@ -238,7 +240,7 @@ fn apply_with_avx2<A: Source, B: Source, C: Source, R: Outcome>(
     slots: Slots,
     mask: u32,
 ) -> u32 {
-    apply(function, rows, slots, mask)
+    apply(function, rows, slots, mask, ROW_LANES)
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -247,29 +249,17 @@ impl<A: Source, B: Source, C: Source, R: Outcome, F: Fn(A, B, C, bool) -> R> Row
 {
     #[allow(unsafe_code)]
     fn run(&self, rows: &mut [Row], slots: Slots, mask: u32) -> u32 {
-        // SAFETY: `kernel` found the features that the function was compiled for.
+        // SAFETY: `vectorised` found the features that the function was compiled for.
         unsafe { apply_with_avx2(&self.0, rows, slots, mask) }
     }
 }
 
-fn kernel<A: Source, B: Source, C: Source, R: Outcome>(
-    function: impl Fn(A, B, C, bool) -> R + 'static,
-) -> Kernel {
-    #[cfg(target_arch = "x86_64")]
-    if host_has_avx2() {
-        return Box::new(Avx2(function, PhantomData));
-    }
-    Box::new(Portable(function, PhantomData))
-}
-
-/// An operation on three sources and the lane's bit of VCC.
-pub fn ternary_with_flag<A: Source, B: Source, C: Source, R: Outcome>(
-    function: impl Fn(A, B, C, bool) -> R + 'static,
-) -> Operation {
+fn operation<A: Source, B: Source, C: Source, R: Outcome>(kernel: Kernel) -> Operation {
     Operation {
-        kernel: kernel(function),
+        kernel,
         sources: [A::TYPE, B::TYPE, C::TYPE],
         result: R::TYPE,
+        takes_mask: C::TYPE == Type::Flag,
         gives_mask: R::GIVES_MASK,
         saturates: false,
         rounds: true,
@@ -277,35 +267,57 @@ pub fn ternary_with_flag<A: Source, B: Source, C: Source, R: Outcome>(
     }
 }
 
+fn vectorised<A: Source, B: Source, C: Source, R: Outcome>(
+    function: impl Fn(A, B, C, bool) -> R + 'static,
+) -> Operation {
+    #[cfg(target_arch = "x86_64")]
+    if host_has_avx2() {
+        return operation::<A, B, C, R>(Box::new(Avx2(function, PhantomData)));
+    }
+    operation::<A, B, C, R>(Box::new(Portable(function, PhantomData)))
+}
+
+/// An operation on three sources and the lane's bit of VCC.
+pub fn ternary_with_flag<A: Source, B: Source, C: Source, R: Outcome>(
+    function: impl Fn(A, B, C, bool) -> R + 'static,
+) -> Operation {
+    Operation {
+        takes_mask: true,
+        ..vectorised(function)
+    }
+}
+
 pub fn ternary<A: Source, B: Source, C: Source, R: Outcome>(
     function: impl Fn(A, B, C) -> R + 'static,
 ) -> Operation {
-    ternary_with_flag(move |a, b, c, _| function(a, b, c))
+    vectorised(move |a, b, c, _| function(a, b, c))
 }
 
 pub fn binary<A: Source, B: Source, R: Outcome>(
     function: impl Fn(A, B) -> R + 'static,
 ) -> Operation {
-    ternary_with_flag(move |a, b, (), _| function(a, b))
+    vectorised(move |a, b, (), _| function(a, b))
 }
 
 pub fn unary<A: Source, R: Outcome>(function: impl Fn(A) -> R + 'static) -> Operation {
-    ternary_with_flag(move |a, (), (), _| function(a))
+    vectorised(move |a, (), (), _| function(a))
 }
 
-// The three below share one loop among all functions of a signature. They are for operations too
-// rare or too branchy to gain from vector code, and keep the build short.
-
-pub fn plain_unary<A: Source, R: Outcome>(function: fn(A) -> R) -> Operation {
-    unary(function)
-}
-
-pub fn plain_binary<A: Source, B: Source, R: Outcome>(function: fn(A, B) -> R) -> Operation {
-    binary(function)
-}
-
+/// As [`ternary`] without the second, unrolled copy. It keeps the build short where an operation
+/// is too rare or too branchy to gain from vector code.
 pub fn plain_ternary<A: Source, B: Source, C: Source, R: Outcome>(
-    function: fn(A, B, C) -> R,
+    function: impl Fn(A, B, C) -> R + 'static,
 ) -> Operation {
-    ternary(function)
+    let function = move |a, b, c, _| function(a, b, c);
+    operation::<A, B, C, R>(Box::new(Portable(function, PhantomData)))
+}
+
+pub fn plain_binary<A: Source, B: Source, R: Outcome>(
+    function: impl Fn(A, B) -> R + 'static,
+) -> Operation {
+    plain_ternary(move |a, b, ()| function(a, b))
+}
+
+pub fn plain_unary<A: Source, R: Outcome>(function: impl Fn(A) -> R + 'static) -> Operation {
+    plain_ternary(move |a, (), ()| function(a))
 }

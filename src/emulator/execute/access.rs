@@ -3,7 +3,7 @@
 use super::{Executed, Lanes, Spaces, global, private};
 use crate::emulator::memory::{PRIVATE_APERTURE, SHARED_APERTURE};
 use crate::emulator::op::{Access, Address, BufferAddress, Transfer};
-use crate::emulator::wave::{ROW_LANES, Row, RowId, Wave, lanes, mask_where, sgpr};
+use crate::emulator::wave::{ROW_LANES, Row, RowId, Wave, lanes, mask_beyond, mask_where, sgpr};
 use crate::finding::Finding;
 
 pub type Addresses = [u64; ROW_LANES];
@@ -204,12 +204,12 @@ impl Descriptor {
             return Err(global::swizzled_buffer(each));
         }
         let reaching = |bytes: u32| {
-            let reaches = |&lane: &usize| {
-                self.reaches(indices[lane], u64::from(offsets[lane]) + u64::from(bytes))
-            };
-            lanes(active)
-                .filter(reaches)
-                .fold(0, |mask, lane| mask | 1 << lane)
+            if matches!(self.range, Range::Offset) && self.stride == 0 {
+                return active & !mask_beyond(offsets, bytes, self.records as u32);
+            }
+            let end = |lane: usize| u64::from(offsets[lane]) + u64::from(bytes);
+            let reached = lanes(active).filter(|&lane| self.reaches(indices[lane], end(lane)));
+            reached.fold(0, |mask, lane| mask | 1 << lane)
         };
         // Each word of a load or store is checked by itself, which matters only at the very end.
         let is_atomic = matches!(op.transfer, Transfer::Atomic { .. });

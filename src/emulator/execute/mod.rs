@@ -20,10 +20,11 @@ pub mod matrix;
 mod private;
 pub mod shared;
 
+use super::alu::lanes::Slots;
 use super::memory::View;
 use super::op::{Exit, Op, ScalarOp, VectorOp};
 use super::program::Program;
-use super::wave::{Half, ROW_LANES, Row, Scalar, Wave, sgpr};
+use super::wave::{Half, ROW_LANES, Row, Wave, sgpr};
 use crate::finding::Finding;
 use shared::SharedMemory;
 
@@ -120,6 +121,7 @@ fn run_blocks(program: &mut Program, wave: &mut Wave, spaces: &mut Spaces) -> Ex
         for op in &block.ops {
             match op {
                 Op::Scalar(op) => scalar(op, wave),
+                Op::Vector(op) if op.is_plain && wave.is_full() => plain_vector(op, wave),
                 Op::Vector(op) => vector(op, wave),
                 Op::Access(op) => access::run(op, wave, spaces)?,
                 Op::ScalarLoad(op) => global::scalar_load(op, wave, spaces.global)?,
@@ -182,6 +184,27 @@ fn scalar(op: &ScalarOp, wave: &mut Wave) {
 }
 
 #[inline(always)]
+fn broadcast(op: &VectorOp, sgprs: &[u32; 256], rows: &mut [Row]) {
+    for fill in &op.broadcasts {
+        let value = sgprs[usize::from(fill.register)] | fill.constant;
+        rows[usize::from(fill.row)] = Row([value; ROW_LANES]);
+    }
+}
+
+/// The common case: one step, in every lane.
+#[inline(always)]
+fn plain_vector(op: &VectorOp, wave: &mut Wave) {
+    let slots = Slots {
+        result: op.destination,
+        ..op.last.slots
+    };
+    for half in &mut wave.halves {
+        broadcast(op, &wave.sgprs, &mut half.rows);
+        op.last.kernel.run(&mut half.rows, slots, 0);
+    }
+}
+
+#[inline(always)]
 fn vector(op: &VectorOp, wave: &mut Wave) {
     let mask_in = wave.read(op.mask_in);
     // The mask is written last, because the second half may read the register that takes it.
@@ -192,15 +215,7 @@ fn vector(op: &VectorOp, wave: &mut Wave) {
             continue;
         }
         let rows = half.rows.as_mut_slice();
-        for &(row, source) in &op.broadcasts {
-            let value = match source {
-                Scalar::Word(register) | Scalar::Pair(register) => {
-                    wave.sgprs[usize::from(register)]
-                }
-                Scalar::Constant(value) => value as u32,
-            };
-            rows[usize::from(row)] = Row([value; ROW_LANES]);
-        }
+        broadcast(op, &wave.sgprs, rows);
         let (flags_in, mut flags_out) = ((mask_in >> (32 * (number & 1))) as u32, 0);
         for step in &op.preparation {
             flags_out |= step.kernel.run(rows, step.slots, flags_in);

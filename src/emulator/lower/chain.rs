@@ -3,9 +3,9 @@
 
 use super::operand::FIRST_VGPR;
 use super::{Lowered, Translator, unsupported};
-use crate::emulator::alu::lanes::{Operation, Slots, Subnormals, Type, binary, unary};
+use crate::emulator::alu::lanes::{Operation, Slots, Subnormals, Type, binary, plain_unary, unary};
 use crate::emulator::alu::small_float::{Rounding, f16_to_f32, f32_to_f16};
-use crate::emulator::op::{Op, Step, VectorOp};
+use crate::emulator::op::{Broadcast, Op, Step, VectorOp};
 use crate::emulator::wave::{Mode, RowId, Scalar, row, sgpr};
 
 #[derive(Clone, Copy)]
@@ -105,6 +105,10 @@ impl Translator<'_> {
     pub(super) fn finish(&mut self, destination: RowId, words: u16, masks: Masks) {
         if let Some(last) = self.steps.pop() {
             self.ops.push(Op::Vector(VectorOp {
+                is_plain: self.steps.is_empty()
+                    && masks.enable == sgpr::EXEC
+                    && masks.input == Masks::EXEC.input
+                    && masks.output.is_none(),
                 broadcasts: std::mem::take(&mut self.broadcasts),
                 preparation: std::mem::take(&mut self.steps),
                 last,
@@ -132,13 +136,20 @@ impl Translator<'_> {
             Place::Uniform(scalar) => scalar,
         };
         let words = match scalar {
-            Scalar::Word(_) => [scalar, Scalar::Constant(0)],
-            Scalar::Pair(first) => [Scalar::Word(first), Scalar::Word(first + 1)],
-            Scalar::Constant(value) => [scalar, Scalar::Constant(value >> 32)],
+            Scalar::Word(register) => [(register, 0), (sgpr::ZERO, 0)],
+            Scalar::Pair(register) => [(register, 0), (register + 1, 0)],
+            Scalar::Constant(value) => {
+                [value as u32, (value >> 32) as u32].map(|word| (sgpr::ZERO, word))
+            }
         };
         let first = self.temporary(kind.words());
-        self.broadcasts
-            .extend((first..first + kind.words()).zip(words));
+        for (row, (register, constant)) in (first..first + kind.words()).zip(words) {
+            self.broadcasts.push(Broadcast {
+                row,
+                register,
+                constant,
+            });
+        }
         Ok(first)
     }
 
@@ -306,7 +317,7 @@ impl Translator<'_> {
         }
         row = match (result, rounding) {
             (Type::F16, Rounding::NearestEven) => self.step(unary(f32_to_f16), &[row]),
-            (Type::F16, _) => self.step(unary(move |value| rounding.to_f16(value)), &[row]),
+            (Type::F16, _) => self.step(plain_unary(move |value| rounding.to_f16(value)), &[row]),
             (Type::U16, _) if modifiers.clamp => self.step(unary(|a: u32| a.min(0xffff)), &[row]),
             (Type::I16, _) if modifiers.clamp => {
                 self.step(unary(|a: i32| a.clamp(-0x8000, 0x7fff)), &[row])

@@ -80,6 +80,7 @@ impl Translator<'_> {
             9 => self.mfma(&signature)?,
             _ => self.wmma(&signature)?,
         };
+        self.extra_cost = product.result.locations.len() as u64 / 4;
         self.custom(move |wave| product.run(wave));
         Ok(())
     }

@@ -61,6 +61,12 @@ impl Shape {
     }
 }
 
+struct SharedFields {
+    address: RowId,
+    data: [RowId; 2],
+    destination: RowId,
+}
+
 /// The fields that the flat, scratch, global and buffer encodings have in common.
 struct VectorFields {
     address: u32,
@@ -101,7 +107,9 @@ impl Translator<'_> {
         };
         // A loop whose load overwrites its own address is walking a list.
         let chases = matches!(address, Address::Shared(row) | Address::Flat(row) if row == data);
-        let polls = shape.bytes <= 8 && !chases && self.is_polling();
+        let polls = self.finds_flags
+            && shape.bytes <= 8
+            && (self.is_acquiring() || !chases && self.is_polling());
         self.access(address, offset, shape.bytes, Transfer::Load { to, polls });
         if needs_shaping {
             let signed = shape.signed;
@@ -136,11 +144,82 @@ impl Translator<'_> {
         Ok(addresses)
     }
 
+    fn shared_fields(&mut self, words: u16) -> Lowered<SharedFields> {
+        if self.generation < 12 && self.bit(if self.generation == 9 { 16 } else { 17 }) {
+            return unsupported("the global data share");
+        }
+        let accumulator = self.isa.has_unified_registers() && self.bit(25);
+        Ok(SharedFields {
+            address: self.vgprs(self.field(39, 32), 1),
+            data: [40, 48].map(|low| self.registers(self.field(low + 7, low), words, accumulator)),
+            destination: self.registers(self.field(63, 56), 2 * words, accumulator),
+        })
+    }
+
+    /// Two exchanges, whose results wait in temporaries because they may overwrite the operands.
+    fn exchange_two(&mut self, name: &str) -> Lowered {
+        let words = if name.ends_with("b64") { 2 } else { 1 };
+        let swap =
+            atomic::operation(&format!("swap_b{}", 32 * words)).ok_or(Unsupported::Opcode)?;
+        let stride = if name.contains("64_rtn") { 64 } else { 1 };
+        let (fields, results) = (self.shared_fields(words)?, self.temporary(2 * words));
+        for (index, data) in (0..).zip(fields.data) {
+            let steps = self.field(8 * u32::from(index) + 7, 8 * u32::from(index));
+            let offset = (steps * stride * 4 * u32::from(words)) as i32;
+            let returns = Some(results + index * words);
+            self.atomic(
+                swap,
+                Address::Shared(fields.address),
+                offset,
+                [data; 2],
+                returns,
+            );
+        }
+        for word in 0..2 * words {
+            self.copy(results + word, fields.destination + word);
+        }
+        Ok(())
+    }
+
+    /// Adds or subtracts the number of active lanes, and gives them all the old value.
+    fn count_lanes(&mut self, name: &str) -> Lowered {
+        let step = atomic::operation(if name == "append" {
+            "add_u32"
+        } else {
+            "sub_u32"
+        });
+        let destination = self.shared_fields(1)?.destination;
+        let (address, one) = (self.temporary(1), self.temporary(1));
+        self.custom(move |wave| {
+            wave.scatter(address, &[wave.word(sgpr::M0) & 0xffff; 64], u64::MAX);
+            wave.scatter(one, &[1; 64], u64::MAX);
+        });
+        let (step, offset) = (step.ok_or(Unsupported::Opcode)?, self.field(15, 0) as i32);
+        self.atomic(
+            step,
+            Address::Shared(address),
+            offset,
+            [one; 2],
+            Some(destination),
+        );
+        self.custom(move |wave| {
+            let old = wave.lane(destination, wave.first_lane());
+            wave.scatter(destination, &[old; 64], wave.exec());
+        });
+        Ok(())
+    }
+
     pub(super) fn data_share(&mut self) -> Lowered {
         let name = self.bare_name();
         if name.contains("permute") || name == "swizzle_b32" {
             self.shuffle(name);
             return Ok(());
+        }
+        if name.contains("xchg2") || name.contains("xchg_2addr") {
+            return self.exchange_two(name);
+        }
+        if matches!(name, "append" | "consume") {
+            return self.count_lanes(name);
         }
         let is_move = ["read", "write", "load_", "store_"]
             .iter()
@@ -149,15 +228,14 @@ impl Translator<'_> {
             true => Ok(Shape::parse(name)?),
             false => Err(atomic::operation(&name.replace("_rtn", "")).ok_or(Unsupported::Opcode)?),
         };
-        if self.generation < 12 && self.bit(if self.generation == 9 { 16 } else { 17 }) {
-            return unsupported("the global data share");
-        }
-        let accumulator = self.isa.has_unified_registers() && self.bit(25);
+
         let words = kind.map_or_else(|atomic| 1 + u16::from(atomic.wide), Shape::words);
-        let [first, second] =
-            [40, 48].map(|low| self.registers(self.field(low + 7, low), words, accumulator));
-        let destination = self.registers(self.field(63, 56), 2 * words, accumulator);
-        let (mut address, offset) = (self.vgprs(self.field(39, 32), 1), self.field(15, 0) as i32);
+        let SharedFields {
+            mut address,
+            data: [first, second],
+            destination,
+        } = self.shared_fields(words)?;
+        let offset = self.field(15, 0) as i32;
         let shape = match kind {
             Ok(shape) => shape,
             Err(atomic) => {

@@ -15,9 +15,9 @@ mod scalar;
 mod vector;
 
 use super::decode::{Format, Instruction, MAX_BYTES};
-use super::op::{Block, Exit, Op, Step};
+use super::op::{Block, Broadcast, Exit, Op, Step};
 use super::processor::Isa;
-use super::wave::{Mode, RowId, Scalar, Wave, row};
+use super::wave::{Mode, RowId, Wave, row};
 use crate::finding::{Finding, FindingKind};
 
 /// Blocks overlap where code jumps into the middle of one, so their length is bounded.
@@ -30,6 +30,8 @@ pub type Fetch<'a> = &'a dyn Fn(u64, &mut [u8]) -> usize;
 pub struct Target {
     pub isa: Isa,
     pub wave_size: usize,
+    /// Marks the loads that read flags, which only the race check needs.
+    pub finds_flags: bool,
 }
 
 /// Why an instruction cannot be run.
@@ -69,7 +71,8 @@ pub fn block(target: Target, mode: Mode, fetch: Fetch, mut pc: u64) -> Block {
         };
         ops.append(&mut translator.ops);
         rows = rows.max(translator.rows);
-        if !matches!(exit, Exit::Continue) || instructions == MAX_BLOCK_INSTRUCTIONS {
+        instructions += translator.extra_cost;
+        if !matches!(exit, Exit::Continue) || instructions >= MAX_BLOCK_INSTRUCTIONS {
             break (exit, length);
         }
         pc += length;
@@ -85,7 +88,12 @@ pub fn block(target: Target, mode: Mode, fetch: Fetch, mut pc: u64) -> Block {
 }
 
 /// Whether the instruction can be run in the default mode.
-pub fn support(target: Target, instruction: Instruction) -> Lowered {
+pub fn support(isa: Isa, wave_size: usize, instruction: Instruction) -> Lowered {
+    let target = Target {
+        isa,
+        wave_size,
+        finds_flags: false,
+    };
     let mut translator = Translator::new(target, Mode::default(), &|_, _| 0, instruction, 0);
     translator.translate().map(drop)
 }
@@ -121,6 +129,7 @@ struct Translator<'a> {
     isa: Isa,
     generation: u32,
     wave_size: usize,
+    finds_flags: bool,
     mode: Mode,
     fetch: Fetch<'a>,
     instruction: Instruction,
@@ -129,8 +138,10 @@ struct Translator<'a> {
     /// One more than the highest row named.
     rows: RowId,
     next_temporary: RowId,
+    /// How many ordinary instructions more this one counts as, so that time slices stay short.
+    extra_cost: u64,
     /// The parts of the vector operation that is being put together.
-    broadcasts: Vec<(RowId, Scalar)>,
+    broadcasts: Vec<Broadcast>,
     steps: Vec<Step>,
 }
 
@@ -146,6 +157,7 @@ impl<'a> Translator<'a> {
             isa: target.isa,
             generation: target.isa.generation(),
             wave_size: target.wave_size,
+            finds_flags: target.finds_flags,
             mode,
             fetch,
             instruction,
@@ -153,6 +165,7 @@ impl<'a> Translator<'a> {
             ops: Vec::new(),
             rows: row::VGPR0,
             next_temporary: row::TEMPORARY,
+            extra_cost: 0,
             broadcasts: Vec::new(),
             steps: Vec::new(),
         }

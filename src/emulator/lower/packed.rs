@@ -4,8 +4,8 @@ use super::chain::{Masks, Operand, Part, Place, ResultModifiers};
 use super::operand::FIRST_VGPR;
 use super::{Lowered, Translator, Unsupported, unsupported};
 use crate::emulator::alu::lanes::{Type, binary, unary};
-use crate::emulator::decode::LITERAL;
-use crate::emulator::wave::{RowId, Scalar};
+use crate::emulator::decode::{DPP16, Format, SDWA};
+use crate::emulator::wave::{RowId, Scalar, row};
 
 /// For each source, which half feeds one half of the result, and whether it is negated.
 #[derive(Clone, Copy)]
@@ -34,8 +34,7 @@ impl Translator<'_> {
         let mut places = [32, 41, 50].map(|low| Place::Code(self.field(low + 8, low)));
         let mut masks = Masks::EXEC;
         if self.has_dpp() {
-            let source = self.vgprs(self.field(71, 64), 1);
-            places[0] = Place::Row(self.permuted(source, 1, &mut masks)?);
+            places[0] = self.permuted_place(self.field(71, 64), &mut masks)?;
         }
         let modifiers = ResultModifiers {
             clamp: self.bit(15),
@@ -66,6 +65,11 @@ impl Translator<'_> {
         Ok(())
     }
 
+    fn permuted_place(&mut self, register: u32, masks: &mut Masks) -> Lowered<Place> {
+        let source = self.vgprs(register, 1);
+        self.permuted(source, 1, masks).map(Place::Row)
+    }
+
     fn pair_of_halves(
         &mut self,
         name: &str,
@@ -74,6 +78,12 @@ impl Translator<'_> {
         modifiers: ResultModifiers,
     ) -> Lowered {
         let [low, high] = selections.map(|selection| {
+            // A step uses up a temporary, and both halves need the one that DPP leaves.
+            let mut places = places;
+            if let Place::Row(row) = places[0] {
+                places[0] =
+                    Place::Row(self.step(binary(|_: u32, word: u32| word), &[row::LANE, row]));
+            }
             let operands = std::array::from_fn(|index| Operand {
                 part: Part::half(selection.high[index]),
                 neg: selection.neg[index],
@@ -87,24 +97,31 @@ impl Translator<'_> {
 
     /// `v_pk_fmac_f16`, the one packed operation with a short encoding.
     pub(super) fn packed_accumulate(&mut self) -> Lowered {
-        if self.instruction.length > 4 && self.field(8, 0) != LITERAL {
-            return unsupported("a modifier");
+        if self.instruction.format == Format::Vop3 || self.field(8, 0) == SDWA {
+            return unsupported("VOP3 or SDWA modifiers");
         }
         let destination = self.vgprs(self.field(24, 17), 1);
         let first = self.field(8, 0);
-        let places = [
+        let mut places = [
             Place::Code(first),
             Place::Code(FIRST_VGPR + self.field(16, 9)),
             Place::Row(destination),
         ];
+        let mut masks = Masks::EXEC;
+        if self.has_dpp() {
+            if self.field(8, 0) == DPP16 && self.field(55, 52) != 0 {
+                return unsupported("a sign modifier");
+            }
+            places[0] = self.permuted_place(self.field(39, 32), &mut masks)?;
+        }
         // From gfx11 on, an inline constant serves both halves.
-        let is_repeated = self.generation >= 11 && (128..=248).contains(&first);
+        let is_repeated = self.generation >= 11 && matches!(first, 128..=208 | 240..=248);
         let selections = [[false; 3], [!is_repeated, true, true]].map(|high| Selection {
             high,
             neg: [false; 3],
         });
         self.pair_of_halves("fma_f16", places, selections, ResultModifiers::default())?;
-        self.finish(destination, 1, Masks::EXEC);
+        self.finish(destination, 1, masks);
         Ok(())
     }
 

@@ -1,8 +1,7 @@
-//! Recognises a load that waits for a flag.
+//! Recognises a load that reads a flag which another wave sets.
 //!
 //! An atomic load of shared memory compiles to the same instruction as a plain one. The race
-//! check tells them apart by shape: a loop that does nothing but load, test and go round again is
-//! waiting for another wave.
+//! check tells them apart by what surrounds them.
 
 use super::control::{is_fence, is_hint};
 use super::{Translator, instruction_at};
@@ -34,16 +33,38 @@ fn is_idle(instruction: &Instruction) -> bool {
 }
 
 impl Translator<'_> {
-    /// The idle instructions from `pc` on, each with the address after it.
-    fn idle_run(&self, mut pc: u64) -> impl Iterator<Item = (Instruction, u64)> {
+    /// The instructions from `pc` on, each with the address after it.
+    fn code_from(&self, mut pc: u64) -> impl Iterator<Item = (Instruction, u64)> {
         let next = move || {
-            let instruction = instruction_at(self.isa, self.fetch, pc).filter(is_idle)?;
+            let instruction = instruction_at(self.isa, self.fetch, pc)?;
             pc += instruction.length as u64;
             Some((instruction, pc))
         };
         std::iter::from_fn(next).take(MAX_LOOP_INSTRUCTIONS)
     }
 
+    fn idle_run(&self, pc: u64) -> impl Iterator<Item = (Instruction, u64)> {
+        self.code_from(pc)
+            .take_while(|(instruction, _)| is_idle(instruction))
+    }
+
+    /// True if an invalidation of the caches follows, which is how a load acquires, and it is not
+    /// the fence of a barrier.
+    pub(super) fn is_acquiring(&self) -> bool {
+        let mut invalidates = false;
+        for (Instruction { name, .. }, _) in
+            self.code_from(self.pc + self.instruction.length as u64)
+        {
+            if is_fence(name) {
+                invalidates |= name.contains("inv");
+            } else if !is_hint(name) {
+                return invalidates && !name.starts_with("s_barrier");
+            }
+        }
+        false
+    }
+
+    /// True in a loop that does nothing but load, test and go round again.
     pub(super) fn is_polling(&self) -> bool {
         let mut after = self.idle_run(self.pc + self.instruction.length as u64);
         after.any(|(instruction, next)| {

@@ -168,7 +168,10 @@ impl Translator<'_> {
             preserves: self.generation > 9 || !is_old,
             modifiers: ResultModifiers::default(),
             masks: Masks {
-                input: self.lane_mask(sgpr::VCC),
+                input: match operation.takes_mask {
+                    true => self.lane_mask(sgpr::VCC),
+                    false => Masks::EXEC.input,
+                },
                 output: operation.gives_mask.then_some(sgpr::VCC),
                 ..Masks::EXEC
             },

@@ -55,7 +55,7 @@ impl AddressSpace {
     ) -> Result<u64> {
         let used: u64 = self.allocations.values().map(Owned::bytes).sum();
         let free = self.capacity - used;
-        let asked = format!("{label} needs {}", binary_size(bytes));
+        let asked = format!("`{label}` needs {}", binary_size(bytes));
         if bytes > free {
             fail!(
                 Refused,

@@ -62,7 +62,7 @@ impl<'a> View<'a> {
         );
         let place = match nearest.as_ref().zip(offset) {
             Some((near, offset)) => format!(
-                ": offset {offset} in {}, which has {}",
+                ": offset {offset} in `{}`, which has {}",
                 near.label,
                 counted(near.bytes, "byte")
             ),

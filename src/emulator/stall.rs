@@ -1,0 +1,76 @@
+//! Decides when no group can ever change global memory again.
+//!
+//! A group that goes round in circles may be waiting for another to set a flag. It is stuck for
+//! good only once every unfinished group has made a whole circle during which none finished and
+//! none fell into a new loop.
+
+/// Changes whenever some group may have written memory that the looping ones have not yet seen.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Era {
+    finished: u64,
+    new_loops: u64,
+}
+
+#[derive(Default)]
+pub struct Stalls {
+    era: Era,
+    /// Groups that have made a whole circle within `era`.
+    settled: u64,
+}
+
+/// One group's part of the account.
+#[derive(Default)]
+pub struct Circling {
+    /// How many effects the group had had when it last closed a circle, and when that was.
+    last: Option<(u64, Era)>,
+    is_settled: bool,
+}
+
+impl Stalls {
+    /// Notes that a group has closed a circle. True if now every group is finished or stuck.
+    pub fn close_circle(
+        &mut self,
+        group: &mut Circling,
+        effects: u64,
+        finished: u64,
+        total: u64,
+    ) -> bool {
+        let is_new_loop = group.last.is_none_or(|(before, _)| before != effects);
+        let era = Era {
+            finished: finished.max(self.era.finished),
+            new_loops: self.era.new_loops + u64::from(is_new_loop),
+        };
+        if era != self.era {
+            *self = Self { era, settled: 0 };
+        }
+        let is_settled = group.last.replace((effects, era)) == Some((effects, era));
+        self.settled += u64::from(is_settled && !group.is_settled);
+        group.is_settled = is_settled;
+        self.settled + era.finished == total
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_group_must_circle_again_after_the_last_one_to_write() {
+        let (mut stalls, mut groups) = (Stalls::default(), <[Circling; 2]>::default());
+        let mut circle =
+            |index: usize, effects| stalls.close_circle(&mut groups[index], effects, 1, 3);
+        for (index, effects) in [
+            (0, 0),
+            (0, 0),
+            (1, 5),
+            (1, 5),
+            (0, 0),
+            (1, 6),
+            (1, 6),
+            (0, 0),
+        ] {
+            assert!(!circle(index, effects));
+        }
+        assert!(circle(0, 0));
+    }
+}
