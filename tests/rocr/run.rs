@@ -35,7 +35,8 @@ pub fn trials() -> Vec<Trial> {
         test("a_stripped_image_gets_advice_that_works")
             .with_recent_runtime()
             .staged(&["gfx90a"], stripped),
-        test("wave64_and_generic_code_run_on_rdna3").staged(&["gfx1100"], rdna3),
+        test("wave64_and_generic_code_suit_rdna3").staged(&["gfx1100"], rdna3),
+        test("a_damaged_image_never_reaches_the_loader").staged(&["gfx90a"], damaged),
         test("the_first_gpu_that_fits_is_chosen").staged(BOTH_WAVE_SIZES, choice),
         test("a_broken_gpu_is_no_reason_to_emulate").staged(&["gfx90a"], broken_gpu),
         test("a_broken_runtime_is_no_reason_to_emulate").staged(&["gfx90a"], broken_runtime),
@@ -208,11 +209,44 @@ fn stripped(machine: Machine) {
 }
 
 fn rdna3(machine: Machine) {
-    for image in ["gfx1100-wave64.hsaco", "gfx11-generic.hsaco"] {
-        machine
-            .run(&format!("offload-run {FIXTURES}/{image} {GEOMETRY}"))
-            .exits(0)
-            .says("hsa:0");
+    let run = |image_and_flags: &str| {
+        machine.run(&format!(
+            "offload-run {FIXTURES}/{image_and_flags} {GEOMETRY}"
+        ))
+    };
+    run("gfx1100-wave64.hsaco").exits(0).says("hsa:0");
+    run("gfx11-generic.hsaco --dry-run").exits(0).says("hsa:0");
+    // The GPU suits it, and then it is up to the runtime: 6.3.3 does not know this target.
+    let generic = run("gfx11-generic.hsaco");
+    if generic.code != Some(0) {
+        generic
+            .exits(3)
+            .says("does not know the image's target")
+            .says("newer ROCm");
+    }
+}
+
+fn damaged(machine: Machine) {
+    const SEGMENT_HEADERS: usize = 64;
+    const SEGMENT_HEADER_BYTES: usize = 56;
+    const ADDRESS_FIELD: usize = 16;
+
+    let whole = std::fs::read(format!("{FIXTURES}/gfx90a-xnack-off.hsaco")).unwrap();
+    let mut moved = whole.clone();
+    moved[SEGMENT_HEADERS + SEGMENT_HEADER_BYTES + ADDRESS_FIELD + 3] = 0x71;
+    for (bytes, cause) in [
+        (&whole[..whole.len() / 2], "truncated"),
+        (&moved, "damaged"),
+    ] {
+        let file = machine.file("/kernel.hsaco");
+        std::fs::write(&file, bytes).unwrap();
+        finish(
+            machine
+                .command(&format!("offload-run kernel.hsaco {GEOMETRY}"))
+                .current_dir(machine.file("/")),
+        )
+        .exits(2)
+        .says(cause);
     }
 }
 

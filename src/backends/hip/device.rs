@@ -125,6 +125,7 @@ impl HipDevice {
 
 impl Device for HipDevice {
     fn load(&mut self, image: &Image) -> Result<ModuleId> {
+        hsa::loadable::check(&image.bytes)?;
         // HIP reads the image again when a kernel is first used.
         let bytes: &'static [u8] = image.bytes.to_vec().leak();
         let mut module = null_mut();

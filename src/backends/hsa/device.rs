@@ -2,11 +2,11 @@
 
 use super::api::{Agent, Executable, Reader, Symbol, status};
 use super::attribute::{self as at, Attribute};
-use super::fault;
 use super::memory::{DeviceMemory, HostBuffer, eviction_bytes};
 use super::queue::Queue;
 use super::runtime::{CallError, Runtime, call};
 use super::signal::Waited;
+use super::{fault, loadable};
 use crate::backends::{Cache, Device, DeviceInfo, Launch, LoadedKernel, ModuleId, Region};
 use crate::error::ErrorKind;
 use crate::fail;
@@ -58,7 +58,7 @@ impl HsaDevice {
         })
     }
 
-    /// The loader trusts the file, so only a parsed image may come here.
+    /// The loader trusts the file, so only a checked image may come here.
     fn load_code_object(&self, bytes: &[u8]) -> Result<Executable, CallError> {
         // What HIP asks for on every GPU.
         const FULL_PROFILE: u32 = 1;
@@ -199,6 +199,7 @@ impl HsaDevice {
 
 impl Device for HsaDevice {
     fn load(&mut self, image: &Image) -> Result<ModuleId> {
+        loadable::check(&image.bytes)?;
         let executable = self
             .load_code_object(&image.bytes)
             .map_err(|error| self.explain_refusal(error))?;

@@ -214,8 +214,9 @@ pub fn checkup(failure: Option<&Unavailable>) -> Vec<Diagnosis> {
     }
     let mut found = Vec::new();
     if let Some(failure) = failure {
-        // Many machines have an AMD display chip that nobody means to compute on.
-        let is_unwanted = *failure == no_library();
+        // Many machines have an AMD display chip that nobody means to compute on, and a job may
+        // have been given only another vendor's GPUs.
+        let is_unwanted = *failure == no_library() || failure.id == "hsa-devices-hidden";
         let severity = if is_unwanted {
             Severity::Warning
         } else {

@@ -7,6 +7,7 @@ mod device;
 mod diagnosis;
 mod discover;
 mod fault;
+pub mod loadable;
 mod memory;
 mod queue;
 mod runtime;
@@ -59,7 +60,7 @@ fn gpus() -> Result<(Runtime, Vec<(Agent, DeviceInfo)>), Unavailable> {
 }
 
 /// Why this machine could not run an AMD image at all: it has no AMD GPU, or no HSA library.
-/// `None` where both exist, working or not. It starts no driver.
+/// `None` where both exist, working or not. Except under WSL, it starts no driver.
 pub fn absence() -> Option<String> {
     if !diagnosis::has_hardware() {
         return Some(diagnosis::no_hardware().reason);

@@ -117,6 +117,10 @@ impl Pending {
                 return Err(watch::hung(&self.backend, call.as_deref(), limit));
             }
             match serde_json::from_str(&line) {
+                // A driver that is polled in a loop never lets a read time out.
+                Ok(Message::Entered(name)) if !limit.is_zero() && self.asked.elapsed() > limit => {
+                    return Err(watch::hung(&self.backend, Some(&name), limit));
+                }
                 Ok(Message::Entered(name)) => call = Some(name),
                 Ok(Message::Answer(answer)) => return Ok(answer),
                 Err(_) => {

@@ -34,8 +34,9 @@ pub fn checkup(failure: Option<&Unavailable>) -> Vec<Diagnosis> {
         let none = cause("no-gpu", "this machine has no NVIDIA GPU", None);
         return vec![Diagnosis::new(Severity::Note, none)];
     }
-    // Without the library or without a GPU, nobody is likely to rely on this vendor here.
-    let severity = if has_no_library || !has_hardware {
+    // In each of these cases, nobody is likely to rely on this vendor here.
+    let is_unwanted = has_no_library || !has_hardware || failure.id == "cuda-devices-hidden";
+    let severity = if is_unwanted {
         Severity::Warning
     } else {
         Severity::Error

@@ -12,6 +12,7 @@ use crate::report::Console;
 use crate::report::info::{ClusterReport, FieldReport, HostReport};
 use crate::text::printable;
 use anyhow::Result;
+use std::io::Write;
 
 pub fn execute(args: &InfoArgs, console: &Console) -> Result<Exit> {
     if survey::serve()? {
@@ -32,7 +33,7 @@ pub fn execute(args: &InfoArgs, console: &Console) -> Result<Exit> {
         let is_telling =
             |id: &str| host.devices.is_empty() || id.ends_with("-hung") || id.ends_with("-crashed");
         for why in host.unavailable.iter().filter(|why| is_telling(&why.id)) {
-            eprintln!("{}: {}", why.backend, printable(&why.reason));
+            remark(&format!("{}: {}", why.backend, why.reason));
         }
     }
     let emulated = host.emulated.iter().filter(|_| args.device.is_some());
@@ -100,7 +101,7 @@ fn compare(args: &InfoArgs, console: &Console) -> Result<Exit> {
         return console.print(&ClusterReport::new(saved.hosts, saved.skipped));
     };
     for line in &saved.skipped {
-        eprintln!("skipped {}", printable(&line.to_string()));
+        remark(&format!("skipped {line}"));
     }
     let devices = (saved.hosts.iter())
         .flat_map(|host| host.devices.iter().map(|device| (&*host.host, device)));
@@ -120,4 +121,9 @@ fn print_field<'a>(
         return Ok(Exit::Fine);
     }
     console.print(&report)
+}
+
+/// A standard error that is closed is no reason to withhold the values.
+fn remark(text: &str) {
+    let _ = writeln!(std::io::stderr(), "{}", printable(text));
 }

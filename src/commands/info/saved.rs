@@ -6,7 +6,7 @@
 
 use crate::report::info::{HostReport, SCHEMA, SkippedLine};
 use crate::text::binary_size;
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use serde_json::{Deserializer, Value};
 use std::fs::File;
@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 
 /// Room for some 20,000 hosts of eight GPUs.
 const MOST_BYTES: u64 = 512 << 20;
+const MOST_SKIPPED: usize = 100_000;
 
 #[derive(Default)]
 pub struct Saved {
@@ -72,40 +73,50 @@ fn text_of(path: &Path) -> Result<String> {
     String::from_utf8(bytes).context("it is not UTF-8 text; save it as UTF-8")
 }
 
+/// The length of the text's first line, with its end.
+fn line_bytes(text: &str) -> usize {
+    text.find(['\n', '\r']).map_or(text.len(), |end| end + 1)
+}
+
 /// Where a report, or an array of reports, starts in the text's first line.
-fn start_of_json(text: &str, line_bytes: usize) -> Option<usize> {
-    let start = text[..line_bytes].find(['{', '['])?;
-    let label = text[..start].trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
-    let object = text[start..]
-        .strip_prefix('[')
-        .unwrap_or(&text[start..])
-        .trim_start();
-    let opens_object = object
-        .strip_prefix('{')
-        .is_some_and(|keys| keys.trim_start().starts_with('"'));
+fn start_of_json(text: &str) -> Option<usize> {
+    let start = text.find(['{', '[', '\n', '\r'])?;
+    let (label, value) = (trim(&text[..start]), &text[start..]);
+    let object = value.strip_prefix('[').map_or(value, str::trim_start);
+    let opens_object =
+        (object.strip_prefix('{')).is_some_and(|keys| keys.trim_start().starts_with('"'));
     let is_labelled = label.is_empty() || label.ends_with(':');
     // Whatever else comes before it, this is how every report begins.
-    let unmistakable = || text[..line_bytes].find("{\"schema\":");
+    let unmistakable = || text[..line_bytes(text)].find("{\"schema\":");
     (opens_object && is_labelled)
         .then_some(start)
         .or_else(unmistakable)
+}
+
+/// Files that were joined can each have brought a byte order mark.
+fn trim(text: &str) -> &str {
+    text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
 }
 
 impl Saved {
     fn add_file(&mut self, file: &str, text: &str) -> Result<()> {
         let (mut rest, mut line) = (text, 1);
         while !rest.is_empty() {
-            let line_bytes = rest.find(['\n', '\r']).map_or(rest.len(), |end| end + 1);
-            let used = match start_of_json(rest, line_bytes) {
+            let used = match start_of_json(rest) {
                 Some(start) => {
                     let bytes = self.add_json(file, line, &rest[start..]);
                     start + bytes.with_context(|| format!("{file}, line {line}"))?
                 }
                 None => {
-                    self.skip(file, line, &rest[..line_bytes]);
-                    line_bytes
+                    let bytes = line_bytes(rest);
+                    self.skip(file, line, &rest[..bytes]);
+                    bytes
                 }
             };
+            ensure!(
+                self.skipped.len() <= MOST_SKIPPED,
+                "more than {MOST_SKIPPED} lines hold no report; pick the reports out of {file} with grep schema"
+            );
             line += rest[..used].matches('\n').count();
             rest = &rest[used..];
         }
@@ -143,7 +154,7 @@ impl Saved {
 
     fn skip(&mut self, file: &str, line: usize, text: &str) {
         const MOST_CHARACTERS: usize = 200;
-        let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+        let text = trim(text);
         if !text.is_empty() {
             self.skipped.push(SkippedLine {
                 file: file.into(),

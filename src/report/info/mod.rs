@@ -58,7 +58,7 @@ impl HostReport {
             .map(|why| format!("\n  {}: {}", why.backend, why.reason))
             .collect();
         format!(
-            "{heading} was found on {}; `offload doctor` says what to do about it.{reasons}",
+            "{heading} was found on {} (`offload doctor` looks further):{reasons}",
             self.host
         )
     }
