@@ -7,6 +7,10 @@ pub enum Place {
     Buffer { name: String, offset: i64 },
     /// The start of one of the plan's support allocations.
     Support(usize),
+    /// Not a place but a length: a support's size, or its end's distance from the variable that is
+    /// being written if that is more. LLVM 19's allocator takes its limit from the variable's own
+    /// address by mistake, and traps unless the pool happens to lie below the image.
+    Reach(usize),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

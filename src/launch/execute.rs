@@ -6,7 +6,7 @@ use super::plan::Plan;
 use super::transfer;
 use crate::backends::{Device, Emulation, Launch, ModuleId, Region};
 use crate::error::ErrorKind;
-use crate::finding::{Completion, Ending};
+use crate::finding::{Completion, Ending, Finding, FindingKind};
 use anyhow::Result;
 
 /// A plan's memory on the device, filled and ready for the kernel.
@@ -67,7 +67,7 @@ impl<'a> Staged<'a> {
                 buffer.initial(offset, bytes, plan.tolerance)
             })?;
         }
-        self.arguments = self.resolve(&plan.arguments);
+        self.arguments = self.resolve(&plan.arguments, 0);
         let completion = body(self)?;
         if completion.ending != Ending::Finished {
             return Ok(completion);
@@ -110,7 +110,7 @@ impl<'a> Staged<'a> {
                 SupportContents::Unspecified => {}
                 SupportContents::Zeros => transfer::upload(self.device, region, |_, _| Ok(()))?,
                 SupportContents::Exactly(blob) => {
-                    let bytes = self.resolve(blob);
+                    let bytes = self.resolve(blob, region.address);
                     self.device.write(region.address, &bytes)?;
                 }
             }
@@ -118,9 +118,14 @@ impl<'a> Staged<'a> {
         Ok(())
     }
 
-    fn resolve(&self, blob: &Blob) -> Vec<u8> {
+    /// `destination` is where the bytes will go, or 0 for the argument block.
+    fn resolve(&self, blob: &Blob, destination: u64) -> Vec<u8> {
         blob.resolve(|place| match place {
             Place::Support(index) => self.supports[*index].address,
+            Place::Reach(index) => {
+                let Region { address, bytes } = self.supports[*index];
+                bytes + address.saturating_sub(destination)
+            }
             Place::Buffer { name, offset } => {
                 let index = self
                     .plan
@@ -144,7 +149,8 @@ impl<'a> Staged<'a> {
 
     fn write_variables(&mut self, variables: &[(String, Blob)]) -> Result<()> {
         for (name, blob) in variables {
-            let (region, bytes) = (self.variable(name)?, self.resolve(blob));
+            let region = self.variable(name)?;
+            let bytes = self.resolve(blob, region.address);
             if bytes.len() as u64 > region.bytes {
                 crate::fail!(
                     Refused,
@@ -263,10 +269,11 @@ fn explain_host_services(plan: &Plan, completion: &mut Completion) {
     let Some(service) = listed.filter(|_| plan.choice.device.backend != "hip") else {
         return;
     };
-    let is_near_null = |finding: &&mut crate::finding::Finding| {
-        use crate::finding::FindingKind::{DeviceFault, GlobalOutOfBounds};
-        matches!(finding.kind, GlobalOutOfBounds | DeviceFault)
-            && finding.address.is_some_and(|address| address < NULL_PAGES)
+    let is_near_null = |finding: &&mut Finding| {
+        matches!(
+            finding.kind,
+            FindingKind::GlobalOutOfBounds | FindingKind::DeviceFault
+        ) && finding.address.is_some_and(|address| address < NULL_PAGES)
     };
     for finding in completion.findings.iter_mut().filter(is_near_null) {
         finding.message += &format!(

@@ -4,7 +4,7 @@ use super::Variables;
 use crate::backends::select::Choice;
 use crate::fail;
 use crate::image::Image;
-use crate::launch::blob::{Blob, SupportContents, Supports};
+use crate::launch::blob::{Blob, Place, SupportContents, Supports};
 use crate::target::Vendor;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -135,7 +135,7 @@ pub fn memory_pools(
             bytes,
             SupportContents::Unspecified,
         );
-        pool.put(8, bytes);
+        pool.put(8, Blob::pointer(Place::Reach(supports.0.len() - 1)));
         writes.push((POOL.into(), pool));
     }
     Some(bytes)
