@@ -1,8 +1,17 @@
 //! Drives the real binaries. Nothing here needs a GPU, a driver or a GPU compiler.
 
+mod arguments;
+mod checks;
 mod doctor;
 mod emulator;
+mod files;
 mod info;
 mod inspect;
+mod manual;
+mod openmp;
+mod run;
+#[path = "../scenarios/mod.rs"]
+mod scenarios;
 #[path = "../support/mod.rs"]
 mod support;
+mod sweep;

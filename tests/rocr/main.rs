@@ -13,7 +13,10 @@ mod drivers;
 mod hip;
 mod info;
 mod machine;
+mod openmp;
 mod run;
+#[path = "../scenarios/mod.rs"]
+mod scenarios;
 mod suite;
 #[path = "../support/mod.rs"]
 mod support;
@@ -28,6 +31,7 @@ fn main() -> std::process::ExitCode {
         info::trials(),
         doctor::trials(),
         run::trials(),
+        openmp::trials(),
         #[cfg(feature = "hip")]
         hip::trials(),
     ];

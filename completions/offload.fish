@@ -1,0 +1,206 @@
+# Print an optspec for argparse to handle cmd's options that are independent of any subcommand.
+function __fish_offload_global_optspecs
+    string join \n json h/help V/version
+end
+
+function __fish_offload_needs_command
+    # Figure out if the current invocation already has a command.
+    set -l cmd (commandline -opc)
+    set -e cmd[1]
+    argparse -s (__fish_offload_global_optspecs) -- $cmd 2>/dev/null
+    or return
+    if set -q argv[1]
+        # Also print the command, so this can be used to figure out what it is.
+        echo $argv[1]
+        return 1
+    end
+    return 0
+end
+
+function __fish_offload_using_subcommand
+    set -l cmd (__fish_offload_needs_command)
+    test -z "$cmd"
+    and return 1
+    contains -- $cmd[1] $argv
+end
+
+complete -c offload -n "__fish_offload_needs_command" -l json -d 'Print exactly one JSON document on standard output, on failure too'
+complete -c offload -n "__fish_offload_needs_command" -s h -l help -d 'Print help'
+complete -c offload -n "__fish_offload_needs_command" -s V -l version -d 'Print version'
+complete -c offload -n "__fish_offload_needs_command" -f -a "info" -d 'Show what each GPU offers: warp size, teams, shared memory and the rest'
+complete -c offload -n "__fish_offload_needs_command" -f -a "run" -d 'Launch one kernel and check what it did'
+complete -c offload -n "__fish_offload_needs_command" -f -a "inspect" -d 'Show what a file holds and whether its kernels fit; needs no GPU'
+complete -c offload -n "__fish_offload_needs_command" -f -a "bench" -d 'Time a kernel on a real GPU'
+complete -c offload -n "__fish_offload_needs_command" -f -a "doctor" -d 'Find out why a GPU is missing or unusable, and launch a test kernel on each one'
+complete -c offload -n "__fish_offload_needs_command" -f -a "completions" -d 'Print a shell\'s completion script for all three binaries'
+complete -c offload -n "__fish_offload_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c offload -n "__fish_offload_using_subcommand info" -s d -l device -d 'Only this device: cuda:0, hsa:1, a PCI address, a UUID, gpu, emu or emu:gfx1030' -r
+complete -c offload -n "__fish_offload_using_subcommand info" -l get -d 'Print only this field, named as in the JSON, on one line for each device' -r
+complete -c offload -n "__fish_offload_using_subcommand info" -l from -d 'Compare the hosts in saved `info --json` output instead of asking this one; - is standard input' -r -F
+complete -c offload -n "__fish_offload_using_subcommand info" -l timeout -d 'Give up on a driver that has not answered by then; 0 for no limit' -r
+complete -c offload -n "__fish_offload_using_subcommand info" -l json -d 'Print exactly one JSON document on standard output, on failure too'
+complete -c offload -n "__fish_offload_using_subcommand info" -s h -l help -d 'Print help'
+complete -c offload -n "__fish_offload_using_subcommand run" -s k -l kernel -d 'The kernel\'s symbol, demangled name, or a unique part of one' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -s d -l device -d 'cuda:0, hsa:1, hip:0, a PCI address, a UUID, gpu (any real one), emu, or emu:gfx1030' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -l timeout -d 'Seconds that a launch may take; 0 for no limit' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -l sweep -d 'Run once for each value, which replaces {NAME} in the geometry, sizes, arguments and paths. Several sweeps are crossed' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -l sweep-worker -d 'Runs a sweep\'s points from this one on, for the process that collects them' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -l grid -d 'Groups, never work-items [default: 1]' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -l block -d 'Threads per group [default: what the kernel requires, else 256 on AMD and 128 on NVIDIA]' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -l dyn-shared -d 'Dynamic shared memory per group: 256, 48KiB or max [default: LIBOMPTARGET_SHARED_MEMORY_SIZE for OpenMP, a Triton sidecar, else 0]' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -l cluster -d 'Groups per cluster (NVIDIA sm_90 and later)' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -l stack -d 'Stack per thread, for a kernel that recurses [default: LIBOMPTARGET_STACK_SIZE for OpenMP, else 16KiB on AMD and the driver\'s on NVIDIA]' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -l jobs -d 'Host threads for the emulator; 1 is deterministic [default: every core]' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -l buffer -d 'A named buffer that is no argument, for ptr=NAME to point to' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -l global -d 'Set a device variable to a value written as an argument is' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -l seed -d 'The seed of the normal and uniform fills' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -l print -d 'Show every element of a buffer' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -l save -d 'Write a buffer to a file: NumPy if it ends in .npy, else raw' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -l expect -d 'What a buffer must hold afterwards: 0, 1,2,3, iota or @FILE. Exact unless a tolerance is given' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -l rtol -d 'Allow an error of this fraction of the expected value' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -l atol -d 'Allow an error of this size, on top of --rtol' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -l ulp -d 'Allow a value this many representable steps away' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -l against -d 'Run another file, or the same one on another device, on the same inputs, and compare every buffer' -r -F
+complete -c offload -n "__fish_offload_using_subcommand run" -l against-device -d 'The device for the file of --against [default: as --device]' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -l repeat -d 'Launch this many times on fresh inputs, and stop at the first run that differs' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -l num-teams -d 'The num_teams clause' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -l thread-limit -d 'The thread_limit clause' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -l trip-count -d 'The iterations of the region\'s loop, from which teams and threads follow' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -l dyn-shared-fallback -d 'What happens when the dynamic shared memory does not fit' -r -f -a "abort\t'Refuse the launch'
+null\t'Launch with size 0'
+default-mem\t'Give each team a slice of device memory instead'"
+complete -c offload -n "__fish_offload_using_subcommand run" -l launch-env -d 'The layout of the launch environment, where the image does not reveal it' -r -f -a "v3\t'First parameter, 16 bytes, no fallback fields (LLVM 18 to 22)'
+v3-groupprivate\t'First parameter, 32 bytes, with the dyn_groupprivate fields'
+v4\t'As v3-groupprivate, but the last parameter'
+v5\t'Last parameter, 32 bytes, with one reduction counter'"
+complete -c offload -n "__fish_offload_using_subcommand run" -l dry-run -d 'Print the plan, with how each number came about, and launch nothing'
+complete -c offload -n "__fish_offload_using_subcommand run" -l cooperative -d 'Keep all groups resident at once, for a kernel that synchronises its grid'
+complete -c offload -n "__fish_offload_using_subcommand run" -l check -d 'On the emulator, also look for races and reads of unwritten shared memory'
+complete -c offload -n "__fish_offload_using_subcommand run" -l json -d 'Print exactly one JSON document on standard output, on failure too'
+complete -c offload -n "__fish_offload_using_subcommand run" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c offload -n "__fish_offload_using_subcommand inspect" -s k -l kernel -d 'Only kernels with this symbol, demangled name or part of one; may be repeated' -r
+complete -c offload -n "__fish_offload_using_subcommand inspect" -l arch -d 'Only images built for these targets, such as sm_90 or gfx90a:xnack-' -r
+complete -c offload -n "__fish_offload_using_subcommand inspect" -l extract -d 'Write each listed image to a file in DIR' -r -F
+complete -c offload -n "__fish_offload_using_subcommand inspect" -l block -d 'Threads per group, for occupancy; give one in all, or one for each -k' -r
+complete -c offload -n "__fish_offload_using_subcommand inspect" -l dyn-shared -d 'Dynamic shared bytes per group; one in all, or one for each -k [default: Triton\'s, else 0]' -r
+complete -c offload -n "__fish_offload_using_subcommand inspect" -l fits -d 'Fail unless the kernels\' shared memory fits these targets, whatever they were built for' -r
+complete -c offload -n "__fish_offload_using_subcommand inspect" -l require -d 'Fail unless each file has native code that runs on, and fits, each of these targets' -r
+complete -c offload -n "__fish_offload_using_subcommand inspect" -l max-registers -d 'Fail if a kernel uses more registers per thread' -r
+complete -c offload -n "__fish_offload_using_subcommand inspect" -l max-shared -d 'Fail if a kernel uses more shared memory per group, static and dynamic together' -r
+complete -c offload -n "__fish_offload_using_subcommand inspect" -l max-private -d 'Fail if a kernel uses more private (scratch) memory per thread' -r
+complete -c offload -n "__fish_offload_using_subcommand inspect" -l max-spills -d 'Fail if a kernel has more spills, and more than it had in the baseline' -r
+complete -c offload -n "__fish_offload_using_subcommand inspect" -l min-occupancy -d 'Fail if a kernel fills less of a compute unit\'s warp slots' -r
+complete -c offload -n "__fish_offload_using_subcommand inspect" -l baseline -d 'An older build to compare each kernel with' -r -F
+complete -c offload -n "__fish_offload_using_subcommand inspect" -l images -d 'List the images from their headers, and leave the kernels unread'
+complete -c offload -n "__fish_offload_using_subcommand inspect" -l all -d 'Give everything a table row, however many rows that makes'
+complete -c offload -n "__fish_offload_using_subcommand inspect" -s v -l verbose -d 'Describe every kernel in full, however many there are'
+complete -c offload -n "__fish_offload_using_subcommand inspect" -l together -d 'Fail unless a group of each kernel can be resident on one compute unit at once'
+complete -c offload -n "__fish_offload_using_subcommand inspect" -l allow-ptx -d 'Let PTX that the driver would compile satisfy --require'
+complete -c offload -n "__fish_offload_using_subcommand inspect" -l no-spills -d 'The same as --max-spills 0'
+complete -c offload -n "__fish_offload_using_subcommand inspect" -l no-regressions -d 'Fail if a kernel has lower occupancy or more spills than in the baseline'
+complete -c offload -n "__fish_offload_using_subcommand inspect" -l json -d 'Print exactly one JSON document on standard output, on failure too'
+complete -c offload -n "__fish_offload_using_subcommand inspect" -s h -l help -d 'Print help'
+complete -c offload -n "__fish_offload_using_subcommand bench" -s k -l kernel -d 'The kernel\'s symbol, demangled name, or a unique part of one' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -s d -l device -d 'cuda:0, hsa:1, hip:0, a PCI address, a UUID, gpu (any real one), emu, or emu:gfx1030' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l timeout -d 'Seconds that a launch may take; 0 for no limit' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l sweep -d 'Run once for each value, which replaces {NAME} in the geometry, sizes, arguments and paths. Several sweeps are crossed' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l sweep-worker -d 'Runs a sweep\'s points from this one on, for the process that collects them' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l grid -d 'Groups, never work-items [default: 1]' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l block -d 'Threads per group [default: what the kernel requires, else 256 on AMD and 128 on NVIDIA]' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l dyn-shared -d 'Dynamic shared memory per group: 256, 48KiB or max [default: LIBOMPTARGET_SHARED_MEMORY_SIZE for OpenMP, a Triton sidecar, else 0]' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l cluster -d 'Groups per cluster (NVIDIA sm_90 and later)' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l stack -d 'Stack per thread, for a kernel that recurses [default: LIBOMPTARGET_STACK_SIZE for OpenMP, else 16KiB on AMD and the driver\'s on NVIDIA]' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l jobs -d 'Host threads for the emulator; 1 is deterministic [default: every core]' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l buffer -d 'A named buffer that is no argument, for ptr=NAME to point to' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l global -d 'Set a device variable to a value written as an argument is' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l seed -d 'The seed of the normal and uniform fills' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l print -d 'Show every element of a buffer' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l save -d 'Write a buffer to a file: NumPy if it ends in .npy, else raw' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l expect -d 'What a buffer must hold afterwards: 0, 1,2,3, iota or @FILE. Exact unless a tolerance is given' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l rtol -d 'Allow an error of this fraction of the expected value' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l atol -d 'Allow an error of this size, on top of --rtol' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l ulp -d 'Allow a value this many representable steps away' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l against -d 'Run another file, or the same one on another device, on the same inputs, and compare every buffer' -r -F
+complete -c offload -n "__fish_offload_using_subcommand bench" -l against-device -d 'The device for the file of --against [default: as --device]' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l repeat -d 'Launch this many times on fresh inputs, and stop at the first run that differs' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l num-teams -d 'The num_teams clause' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l thread-limit -d 'The thread_limit clause' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l trip-count -d 'The iterations of the region\'s loop, from which teams and threads follow' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l dyn-shared-fallback -d 'What happens when the dynamic shared memory does not fit' -r -f -a "abort\t'Refuse the launch'
+null\t'Launch with size 0'
+default-mem\t'Give each team a slice of device memory instead'"
+complete -c offload -n "__fish_offload_using_subcommand bench" -l launch-env -d 'The layout of the launch environment, where the image does not reveal it' -r -f -a "v3\t'First parameter, 16 bytes, no fallback fields (LLVM 18 to 22)'
+v3-groupprivate\t'First parameter, 32 bytes, with the dyn_groupprivate fields'
+v4\t'As v3-groupprivate, but the last parameter'
+v5\t'Last parameter, 32 bytes, with one reduction counter'"
+complete -c offload -n "__fish_offload_using_subcommand bench" -l cache -d 'The state of the last-level cache when each sample starts' -r -f -a "cold\t'Evicted before the timed span'
+warm\t'Left as earlier work left it'"
+complete -c offload -n "__fish_offload_using_subcommand bench" -l samples -d 'Take exactly this many samples [default: until the median is stable]' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l max-time -d 'Stop sampling after this long, stable or not' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l bytes -d 'Bytes that one launch reads and writes, to get a bandwidth' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l ops -l flops -d 'Operations that one launch does, such as 2e9, to get a rate' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l dry-run -d 'Print the plan, with how each number came about, and launch nothing'
+complete -c offload -n "__fish_offload_using_subcommand bench" -l cooperative -d 'Keep all groups resident at once, for a kernel that synchronises its grid'
+complete -c offload -n "__fish_offload_using_subcommand bench" -l check -d 'On the emulator, also look for races and reads of unwritten shared memory'
+complete -c offload -n "__fish_offload_using_subcommand bench" -l csv -d 'Print CSV: a header, and a row for each point'
+complete -c offload -n "__fish_offload_using_subcommand bench" -l json -d 'Print exactly one JSON document on standard output, on failure too'
+complete -c offload -n "__fish_offload_using_subcommand bench" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c offload -n "__fish_offload_using_subcommand doctor" -s d -l device -d 'Launch only on this GPU: cuda:0, hsa:1, a PCI address, a UUID, or a back end such as cuda' -r
+complete -c offload -n "__fish_offload_using_subcommand doctor" -l timeout -d 'Give up on a driver\'s start, or on a test launch, after this long; 0 for no limit' -r
+complete -c offload -n "__fish_offload_using_subcommand doctor" -l json -d 'Print exactly one JSON document on standard output, on failure too'
+complete -c offload -n "__fish_offload_using_subcommand doctor" -s h -l help -d 'Print help'
+complete -c offload -n "__fish_offload_using_subcommand completions" -l json -d 'Print exactly one JSON document on standard output, on failure too'
+complete -c offload -n "__fish_offload_using_subcommand completions" -s h -l help -d 'Print help'
+complete -c offload -n "__fish_offload_using_subcommand help; and not __fish_seen_subcommand_from info run inspect bench doctor completions help" -f -a "info" -d 'Show what each GPU offers: warp size, teams, shared memory and the rest'
+complete -c offload -n "__fish_offload_using_subcommand help; and not __fish_seen_subcommand_from info run inspect bench doctor completions help" -f -a "run" -d 'Launch one kernel and check what it did'
+complete -c offload -n "__fish_offload_using_subcommand help; and not __fish_seen_subcommand_from info run inspect bench doctor completions help" -f -a "inspect" -d 'Show what a file holds and whether its kernels fit; needs no GPU'
+complete -c offload -n "__fish_offload_using_subcommand help; and not __fish_seen_subcommand_from info run inspect bench doctor completions help" -f -a "bench" -d 'Time a kernel on a real GPU'
+complete -c offload -n "__fish_offload_using_subcommand help; and not __fish_seen_subcommand_from info run inspect bench doctor completions help" -f -a "doctor" -d 'Find out why a GPU is missing or unusable, and launch a test kernel on each one'
+complete -c offload -n "__fish_offload_using_subcommand help; and not __fish_seen_subcommand_from info run inspect bench doctor completions help" -f -a "completions" -d 'Print a shell\'s completion script for all three binaries'
+complete -c offload -n "__fish_offload_using_subcommand help; and not __fish_seen_subcommand_from info run inspect bench doctor completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c offload-info -s d -l device -d 'Only this device: cuda:0, hsa:1, a PCI address, a UUID, gpu, emu or emu:gfx1030' -r
+complete -c offload-info -l get -d 'Print only this field, named as in the JSON, on one line for each device' -r
+complete -c offload-info -l from -d 'Compare the hosts in saved `info --json` output instead of asking this one; - is standard input' -r -F
+complete -c offload-info -l timeout -d 'Give up on a driver that has not answered by then; 0 for no limit' -r
+complete -c offload-info -l json -d 'Print exactly one JSON document on standard output, on failure too'
+complete -c offload-info -s h -l help -d 'Print help'
+complete -c offload-info -s V -l version -d 'Print version'
+complete -c offload-run -s k -l kernel -d 'The kernel\'s symbol, demangled name, or a unique part of one' -r
+complete -c offload-run -s d -l device -d 'cuda:0, hsa:1, hip:0, a PCI address, a UUID, gpu (any real one), emu, or emu:gfx1030' -r
+complete -c offload-run -l timeout -d 'Seconds that a launch may take; 0 for no limit' -r
+complete -c offload-run -l sweep -d 'Run once for each value, which replaces {NAME} in the geometry, sizes, arguments and paths. Several sweeps are crossed' -r
+complete -c offload-run -l sweep-worker -d 'Runs a sweep\'s points from this one on, for the process that collects them' -r
+complete -c offload-run -l grid -d 'Groups, never work-items [default: 1]' -r
+complete -c offload-run -l block -d 'Threads per group [default: what the kernel requires, else 256 on AMD and 128 on NVIDIA]' -r
+complete -c offload-run -l dyn-shared -d 'Dynamic shared memory per group: 256, 48KiB or max [default: LIBOMPTARGET_SHARED_MEMORY_SIZE for OpenMP, a Triton sidecar, else 0]' -r
+complete -c offload-run -l cluster -d 'Groups per cluster (NVIDIA sm_90 and later)' -r
+complete -c offload-run -l stack -d 'Stack per thread, for a kernel that recurses [default: LIBOMPTARGET_STACK_SIZE for OpenMP, else 16KiB on AMD and the driver\'s on NVIDIA]' -r
+complete -c offload-run -l jobs -d 'Host threads for the emulator; 1 is deterministic [default: every core]' -r
+complete -c offload-run -l buffer -d 'A named buffer that is no argument, for ptr=NAME to point to' -r
+complete -c offload-run -l global -d 'Set a device variable to a value written as an argument is' -r
+complete -c offload-run -l seed -d 'The seed of the normal and uniform fills' -r
+complete -c offload-run -l print -d 'Show every element of a buffer' -r
+complete -c offload-run -l save -d 'Write a buffer to a file: NumPy if it ends in .npy, else raw' -r
+complete -c offload-run -l expect -d 'What a buffer must hold afterwards: 0, 1,2,3, iota or @FILE. Exact unless a tolerance is given' -r
+complete -c offload-run -l rtol -d 'Allow an error of this fraction of the expected value' -r
+complete -c offload-run -l atol -d 'Allow an error of this size, on top of --rtol' -r
+complete -c offload-run -l ulp -d 'Allow a value this many representable steps away' -r
+complete -c offload-run -l against -d 'Run another file, or the same one on another device, on the same inputs, and compare every buffer' -r -F
+complete -c offload-run -l against-device -d 'The device for the file of --against [default: as --device]' -r
+complete -c offload-run -l repeat -d 'Launch this many times on fresh inputs, and stop at the first run that differs' -r
+complete -c offload-run -l num-teams -d 'The num_teams clause' -r
+complete -c offload-run -l thread-limit -d 'The thread_limit clause' -r
+complete -c offload-run -l trip-count -d 'The iterations of the region\'s loop, from which teams and threads follow' -r
+complete -c offload-run -l dyn-shared-fallback -d 'What happens when the dynamic shared memory does not fit' -r -f -a "abort\t'Refuse the launch'
+null\t'Launch with size 0'
+default-mem\t'Give each team a slice of device memory instead'"
+complete -c offload-run -l launch-env -d 'The layout of the launch environment, where the image does not reveal it' -r -f -a "v3\t'First parameter, 16 bytes, no fallback fields (LLVM 18 to 22)'
+v3-groupprivate\t'First parameter, 32 bytes, with the dyn_groupprivate fields'
+v4\t'As v3-groupprivate, but the last parameter'
+v5\t'Last parameter, 32 bytes, with one reduction counter'"
+complete -c offload-run -l json -d 'Print exactly one JSON document on standard output, on failure too'
+complete -c offload-run -l dry-run -d 'Print the plan, with how each number came about, and launch nothing'
+complete -c offload-run -l cooperative -d 'Keep all groups resident at once, for a kernel that synchronises its grid'
+complete -c offload-run -l check -d 'On the emulator, also look for races and reads of unwritten shared memory'
+complete -c offload-run -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c offload-run -s V -l version -d 'Print version'
