@@ -98,6 +98,19 @@ pub struct Access {
     pub pc: u64,
 }
 
+impl Access {
+    /// True if the access is in bounds as long as its first byte is. Compilers turn an atomic
+    /// operation on a byte or a half into a load and an update of the aligned word around it.
+    pub fn may_overhang(&self, address: u64) -> bool {
+        let is_widened = match self.transfer {
+            Transfer::Load { .. } => true,
+            Transfer::Store { .. } => false,
+            Transfer::Atomic { atomic, .. } => atomic.serves_parts,
+        };
+        is_widened && self.bytes == 4 && address.is_multiple_of(4)
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum Address {
     Shared(RowId),

@@ -14,6 +14,8 @@ pub struct Atomic {
     pub two_operands: bool,
     /// True for the operations from which locks are built.
     pub exchanges: bool,
+    /// True for those with which compilers update a byte or a half through the word around it.
+    pub serves_parts: bool,
 }
 
 fn single(bits: u64) -> f32 {
@@ -96,5 +98,6 @@ pub fn operation(name: &str) -> Option<Atomic> {
         wide,
         two_operands: matches!(stem, "cmpswap" | "mskor" | "wrap"),
         exchanges: matches!(stem, "cmpswap" | "swap"),
+        serves_parts: matches!(stem, "cmpswap" | "and" | "or" | "xor"),
     })
 }

@@ -27,7 +27,17 @@ pub fn access(
         Transfer::Load { to, .. } => {
             *reads += 1;
             let rows = &mut each.half.rows[to.into()..];
-            by_size!(op.bytes, load(view, addresses, active, rows))
+            let mut failed = by_size!(op.bytes, load(view, addresses, active, rows));
+            while let Some(lane) = lanes(failed).next()
+                && op.may_overhang(addresses[lane])
+                && let Some((word, _)) = view
+                    .mapping(addresses[lane])
+                    .update_tail(addresses[lane], |word| word)
+            {
+                rows[0][lane] = word as u32;
+                failed = load::<4>(view, addresses, failed & !(1 << lane), rows);
+            }
+            failed
         }
         Transfer::Store { from } => {
             *effects += 1;
@@ -38,7 +48,11 @@ pub fn access(
             *reads += 1;
             return each_atomic(op, each, |lane, function| {
                 let address = addresses[lane];
-                let updated = view.mapping(address).update(address, atomic.wide, function);
+                let mapping = view.mapping(address);
+                let mut updated = mapping.update(address, atomic.wide, function);
+                if updated.is_none() && mapping.is_writable() && op.may_overhang(address) {
+                    updated = mapping.update_tail(address, function);
+                }
                 let (old, changed) =
                     updated.ok_or_else(|| view.explain(verb(op.transfer), address, op.bytes))?;
                 *effects += u64::from(changed);

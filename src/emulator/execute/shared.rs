@@ -13,7 +13,9 @@ use crate::text::counted;
 const UNWRITTEN: u8 = 0xcd;
 
 pub struct SharedMemory {
+    /// Padded to whole words.
     pub bytes: Vec<u8>,
+    allowed: u32,
     static_bytes: u32,
     pub races: Option<Races>,
 }
@@ -21,7 +23,8 @@ pub struct SharedMemory {
 impl SharedMemory {
     pub fn new(bytes: u32, static_bytes: u32, races: Option<Races>) -> Self {
         Self {
-            bytes: vec![0; bytes as usize],
+            bytes: vec![0; bytes.next_multiple_of(4) as usize],
+            allowed: bytes,
             static_bytes: static_bytes.min(bytes),
             races,
         }
@@ -37,8 +40,9 @@ impl SharedMemory {
 
     #[inline(always)]
     pub(super) fn access(&mut self, op: &Access, each: &mut Lanes, offsets: &Row) -> Executed {
-        let beyond = each.active & mask_beyond(offsets, op.bytes, self.bytes.len() as u32);
-        if let Some(lane) = lanes(beyond).next() {
+        let beyond = each.active & mask_beyond(offsets, op.bytes, self.allowed);
+        let is_excused = |offset: u32| offset < self.allowed && op.may_overhang(offset.into());
+        if let Some(lane) = lanes(beyond).find(|&lane| !is_excused(offsets[lane])) {
             return Err(each.fault(lane, self.out_of_bounds(op, offsets[lane])));
         }
         self.access_in_bounds(op, each, offsets)
@@ -81,7 +85,7 @@ impl SharedMemory {
 
     #[cold]
     fn out_of_bounds(&self, op: &Access, offset: u32) -> Finding {
-        let (allowed, fixed) = (self.bytes.len() as u32, self.static_bytes);
+        let (allowed, fixed) = (self.allowed, self.static_bytes);
         let message = format!(
             "a shared-memory {} of {} at address {} is out of bounds: the group has {} \
              ({fixed} static + {} dynamic)",

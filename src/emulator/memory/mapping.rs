@@ -8,6 +8,7 @@
 
 use memmap2::{MmapMut, MmapRaw};
 use std::ops::Range;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
@@ -151,6 +152,29 @@ impl<'a> Mapping<'a> {
             outcome.map(u64::from).map_err(u64::from)
         };
         Some(outcome.map_or_else(|old| (old, false), |old| (old, true)))
+    }
+
+    /// As [`Self::update`], for a word of which only the first bytes are inside.
+    pub(crate) fn update_tail(
+        &self,
+        address: u64,
+        function: impl Fn(u64) -> u64,
+    ) -> Option<(u64, bool)> {
+        static TAILS: Mutex<()> = Mutex::new(());
+        let tail = self
+            .bytes_from(address)
+            .filter(|tail| (1..4).contains(&tail.len()))?;
+        let _alone = TAILS.lock();
+        let mut old = [0; 8];
+        self.read_available(address, &mut old);
+        let (new, mut changed) = (function(u64::from_le_bytes(old)).to_le_bytes(), false);
+        for (index, byte) in tail.iter().enumerate() {
+            if new[index] != old[index] && self.writable {
+                byte.store(new[index], SeqCst);
+                changed = true;
+            }
+        }
+        Some((u64::from_le_bytes(old), changed))
     }
 
     /// Copies as much as lies between `address` and the end, and says how much that was.
