@@ -7,7 +7,7 @@ use super::{
 use crate::emulator::code_object::CodeObject;
 use crate::emulator::{self, AddressSpace, MAX_SHARED_BYTES, MAX_THREADS_PER_GROUP};
 use crate::fail;
-use crate::finding::Completion;
+use crate::finding::{Completion, Ending, FindingKind};
 use crate::image::{Image, Kernel};
 use crate::target::amd_abi::{
     self, DispatchPacket, Geometry, HiddenSlot, HiddenValues, KernelDescriptor,
@@ -104,6 +104,7 @@ impl Backend for Emulator {
             processor: device.arch.clone(),
             space: AddressSpace::new(device.global_memory.unwrap_or_else(host_memory)),
             modules: Vec::new(),
+            racy_runtimes: Vec::new(),
             dispatches: 0,
         }))
     }
@@ -112,8 +113,34 @@ impl Backend for Emulator {
 struct EmulatedDevice {
     processor: String,
     space: AddressSpace,
-    modules: Vec<CodeObject>,
+    modules: Vec<Module>,
+    /// The kernels, by handle, that hold an OpenMP runtime with races of its own.
+    racy_runtimes: Vec<u64>,
     dispatches: u64,
+}
+
+struct Module {
+    object: CodeObject,
+    llvm_version: Option<u32>,
+}
+
+/// Drops what `--check` found in static shared memory, and says so.
+///
+/// The OpenMP runtime of LLVM 13 and 14 reads some of its variables on the wrong side of a barrier.
+/// That does no harm and is not the user's to fix, and no symbol tells those variables from others.
+fn excuse_static_shared(completion: &mut Completion, static_bytes: u64) {
+    completion.findings.retain(|finding| {
+        let is_check = matches!(
+            finding.kind,
+            FindingKind::SharedRace | FindingKind::UninitializedShared
+        );
+        !is_check
+            || finding
+                .address
+                .is_none_or(|address| address >= static_bytes)
+    });
+    let note = "static shared memory, on which the OpenMP runtime of LLVM 13 and 14 itself races";
+    completion.not_checked.insert(0, note.to_owned());
 }
 
 impl EmulatedDevice {
@@ -239,16 +266,22 @@ impl Device for EmulatedDevice {
                  {version}; compile with -mcode-object-version=5"
             );
         }
-        self.modules
-            .push(CodeObject::load(&image.bytes, &mut self.space)?);
+        self.modules.push(Module {
+            object: CodeObject::load(&image.bytes, &mut self.space)?,
+            llvm_version: image.llvm_version(),
+        });
         Ok(ModuleId(self.modules.len() - 1))
     }
 
     fn kernel(&mut self, module: ModuleId, kernel: &Kernel) -> Result<LoadedKernel> {
         let symbol = format!("{}.kd", kernel.name);
-        let found = self.modules[module.0].symbol(&symbol)?;
+        let module = &self.modules[module.0];
+        let found = module.object.symbol(&symbol)?;
         let (handle, _) =
             found.with_context(|| format!("the code object does not export `{symbol}`"))?;
+        if kernel.openmp.is_some() && matches!(module.llvm_version, Some(..=14)) {
+            self.racy_runtimes.push(handle);
+        }
         Ok(LoadedKernel {
             handle,
             static_shared: self.descriptor(handle)?.static_shared.into(),
@@ -261,7 +294,7 @@ impl Device for EmulatedDevice {
     }
 
     fn global(&mut self, module: ModuleId, name: &str) -> Result<Option<Region>> {
-        let found = self.modules[module.0].symbol(name)?;
+        let found = self.modules[module.0].object.symbol(name)?;
         Ok(found.map(|(address, bytes)| Region { address, bytes }))
     }
 
@@ -306,13 +339,18 @@ impl Device for EmulatedDevice {
             .into_iter()
             .for_each(|address| self.space.free(address));
         let mut completion = completion?;
+        // After a fault, what the runtime did wrong may be the cause.
+        let is_excused = launch.emulation.check && completion.ending == Ending::Finished;
+        if is_excused && self.racy_runtimes.contains(&launch.loaded.handle) {
+            excuse_static_shared(&mut completion, launch.loaded.static_shared);
+        }
         let findings = completion.findings.iter_mut();
         for site in
             findings.flat_map(|finding| finding.site.iter_mut().chain(&mut finding.other_site))
         {
-            let in_module = |module: &CodeObject| {
-                let pc = module.file_address(site.pc)?;
-                Some((pc, module.source_line(pc)))
+            let in_module = |Module { object, .. }: &Module| {
+                let pc = object.file_address(site.pc)?;
+                Some((pc, object.source_line(pc)))
             };
             if let Some(found) = self.modules.iter().find_map(in_module) {
                 (site.pc, site.source) = found;

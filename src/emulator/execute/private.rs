@@ -119,7 +119,7 @@ fn atomic(op: &Access, each: &mut Lanes, offsets: &Row) -> Executed {
 fn out_of_bounds(op: &Access, offset: u32, allowed: u32) -> Finding {
     let message = format!(
         "a private {} of {} at address {} is out of bounds: each thread has {}; the cause is an \
-         overrun of a local array, or calls too deep for the stack",
+         overrun of a local array, or calls too deep for --stack",
         verb(op.transfer),
         counted(op.bytes, "byte"),
         offset as i32,
