@@ -1,1 +1,29 @@
-fn main() {}
+//! Holds the emulator to authorities outside it: native builds, LLVM's disassembler, and code
+//! that others wrote. `docs/emulator-testing.md` says what each part shows.
+
+mod bugs;
+mod decoder;
+mod differential;
+mod handwritten;
+mod inputs;
+mod instructions;
+mod random;
+mod rng;
+mod rocrand;
+#[path = "../support/mod.rs"]
+mod support;
+mod tools;
+mod triton;
+
+fn main() {
+    let trials = [
+        triton::trials(),
+        handwritten::trials(),
+        random::trials(),
+        instructions::trials(),
+        rocrand::trials(),
+        bugs::trials(),
+    ];
+    let trials = trials.into_iter().flatten().collect();
+    libtest_mimic::run(&libtest_mimic::Arguments::from_args(), trials).exit();
+}

@@ -1,1 +1,0 @@
-//! The emulator on committed code objects.

@@ -1,0 +1,197 @@
+"""Compiles Triton kernels for an AMD GPU, with no GPU, and works out their results with NumPy.
+
+usage: triton_kernels.py PROCESSOR WAVE_SIZE FOLDER
+
+Prints the arguments of one `offload run` for each kernel.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import triton
+import triton.language as tl
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+
+
+@triton.jit
+def vector_add(out, x, y, n, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    inside = at < n
+    tl.store(out + at, tl.load(x + at, inside) + tl.load(y + at, inside), inside)
+
+
+@triton.jit
+def softmax(out, x, n, BLOCK: tl.constexpr):
+    column = tl.arange(0, BLOCK)
+    at = tl.program_id(0) * n + column
+    row = tl.load(x + at, column < n, other=-float("inf"))
+    weights = tl.exp(row - tl.max(row, axis=0))
+    tl.store(out + at, weights / tl.sum(weights, axis=0), column < n)
+
+
+@triton.jit
+def layer_norm(out, x, weight, bias, n, epsilon, BLOCK: tl.constexpr):
+    column = tl.arange(0, BLOCK)
+    inside = column < n
+    at = tl.program_id(0) * n + column
+    row = tl.load(x + at, inside, other=0).to(tl.float32)
+    centred = tl.where(inside, row - tl.sum(row, axis=0) / n, 0)
+    scaled = centred / tl.sqrt(tl.sum(centred * centred, axis=0) / n + epsilon)
+    result = scaled * tl.load(weight + column, inside) + tl.load(bias + column, inside)
+    tl.store(out + at, result, inside)
+
+
+@triton.jit
+def matmul(
+    out, a, b, m, n, k, TILE: tl.constexpr, STEP: tl.constexpr, SUM: tl.constexpr
+):
+    rows = tl.program_id(0) * TILE + tl.arange(0, TILE)[:, None]
+    columns = tl.program_id(1) * TILE + tl.arange(0, TILE)[None, :]
+    total = tl.zeros((TILE, TILE), SUM)
+    for start in range(0, k, STEP):
+        inner = start + tl.arange(0, STEP)
+        across, down = inner[None, :], inner[:, None]
+        left = tl.load(a + rows * k + across, (rows < m) & (across < k), other=0)
+        right = tl.load(b + down * n + columns, (down < k) & (columns < n), other=0)
+        total = tl.dot(left, right, total, out_dtype=SUM)
+    tl.store(out + rows * n + columns, total, (rows < m) & (columns < n))
+
+
+@triton.jit
+def attention(out, q, k, v, LENGTH: tl.constexpr, WIDTH: tl.constexpr):
+    at = tl.arange(0, LENGTH)[:, None] * WIDTH + tl.arange(0, WIDTH)[None, :]
+    scores = tl.dot(tl.load(q + at), tl.trans(tl.load(k + at))) * 0.25
+    weights = tl.exp(scores - tl.max(scores, axis=1)[:, None])
+    weights /= tl.sum(weights, axis=1)[:, None]
+    tl.store(out + at, tl.dot(weights.to(tl.float16), tl.load(v + at)))
+
+
+@triton.jit
+def rank(out, x, BLOCK: tl.constexpr):
+    at = tl.arange(0, BLOCK)
+    values = tl.load(x + at)
+    tl.atomic_add(out + at, tl.cumsum(values, 0) + tl.argmax(values, 0))
+
+
+TYPES = {"float16": "fp16", "float32": "fp32", "int8": "i8", "int32": "i32"}
+
+
+def emit(name, kernel, grid, expected, arguments, tolerance="", **constants):
+    """Compiles `kernel`, whose first parameter is the output, and prints its launch."""
+    signature, attributes, words = {}, {}, []
+    for index, value in enumerate([np.zeros_like(expected), *arguments]):
+        parameter = kernel.arg_names[index]
+        if isinstance(value, np.ndarray):
+            signature[parameter] = "*" + TYPES[value.dtype.name]
+            # What Triton's launcher would say of a small, aligned tensor. It leads to wide loads
+            # and to buffer instructions that rely on the hardware's range check.
+            attributes[(index,)] = [["tt.divisibility", 16], ["tt.pointer_range", 32]]
+            np.save(folder / f"{name}-{parameter}.npy", value)
+            words.append(f"{parameter}:@{folder}/{name}-{parameter}.npy")
+        elif isinstance(value, int):
+            signature[parameter] = "i32"
+            attributes[(index,)] = [["tt.divisibility", 16]] if value % 16 == 0 else []
+            words.append(f"i32={value}")
+        else:
+            signature[parameter] = "fp32"
+            words.append(f"f32={value}")
+    signature |= dict.fromkeys(constants, "constexpr")
+    compiled = triton.compile(
+        ASTSource(kernel, signature, constants, attributes), target=target
+    )
+    # The image is run where Triton left it, beside the file that gives its launch settings.
+    image = next(
+        path for path in compiled.metadata_group.values() if path.endswith(".hsaco")
+    )
+    np.save(folder / f"{name}-expected.npy", expected)
+    print(
+        image,
+        "--grid",
+        grid,
+        *words,
+        f"--expect out=@{folder}/{name}-expected.npy",
+        tolerance,
+    )
+
+
+def normal(*shape, dtype=np.float32):
+    return random.standard_normal(shape).astype(dtype)
+
+
+def softmax_of(rows):
+    weights = np.exp(rows - rows.max(axis=1, keepdims=True))
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def emit_all():
+    x, y = normal(3000), normal(3000)
+    emit("add", vector_add, "3", x + y, [x, y, 3000], BLOCK=1024)
+
+    x = normal(9, 781) * 3
+    expected = softmax_of(x.astype(np.float64)).astype(np.float32)
+    emit("softmax", softmax, "9", expected, [x, 781], "--rtol 1e-5", BLOCK=1024)
+
+    x, weight, bias = normal(7, 1008, dtype=np.float16), normal(1008), normal(1008)
+    wide = x.astype(np.float64)
+    scaled = (wide - wide.mean(1, keepdims=True)) / np.sqrt(
+        wide.var(1, keepdims=True) + 1e-5
+    )
+    expected = (scaled * weight + bias).astype(np.float32)
+    arguments = [x, weight, bias, 1008, 1e-5]
+    emit("norm", layer_norm, "7", expected, arguments, "--atol 1e-5", BLOCK=1024)
+
+    a, b = normal(100, 80, dtype=np.float16), normal(80, 112, dtype=np.float16)
+    expected = (a.astype(np.float64) @ b).astype(np.float16)
+    arguments, tolerance = [a, b, 100, 112, 80], "--rtol 1e-3 --atol 1e-4"
+    emit(
+        "f16",
+        matmul,
+        "2,2",
+        expected,
+        arguments,
+        tolerance,
+        TILE=64,
+        STEP=32,
+        SUM=tl.float32,
+    )
+
+    a, b = (
+        random.integers(-128, 128, shape, np.int8) for shape in [(32, 64), (64, 32)]
+    )
+    expected = a.astype(np.int32) @ b
+    emit(
+        "i8", matmul, "1", expected, [a, b, 32, 32, 64], TILE=32, STEP=32, SUM=tl.int32
+    )
+
+    q, k, v = (normal(32, 16, dtype=np.float16) for _ in range(3))
+    expected = (softmax_of(q.astype(np.float64) @ k.T * 0.25) @ v).astype(np.float32)
+    emit(
+        "attention",
+        attention,
+        "1",
+        expected,
+        [q, k, v],
+        "--atol 2e-3",
+        LENGTH=32,
+        WIDTH=16,
+    )
+
+    x = random.permutation(512).astype(np.int32)
+    emit(
+        "rank",
+        rank,
+        "3",
+        (3 * (x.cumsum() + x.argmax())).astype(np.int32),
+        [x],
+        BLOCK=512,
+    )
+
+
+if __name__ == "__main__":
+    target = GPUTarget("hip", sys.argv[1], int(sys.argv[2]))
+    folder = Path(sys.argv[3])
+    folder.mkdir(exist_ok=True)
+    random = np.random.default_rng(0)
+    emit_all()
