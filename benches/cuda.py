@@ -33,7 +33,9 @@ class Cost:
 
 
 def output(line: str) -> str:
-    return subprocess.run(line.split(), check=True, stdout=subprocess.PIPE, text=True).stdout
+    return subprocess.run(
+        line.split(), check=True, stdout=subprocess.PIPE, text=True
+    ).stdout
 
 
 def cost(line: str) -> Cost:
@@ -48,33 +50,51 @@ def cost(line: str) -> Cost:
     return Cost(1000 * elapsed, usage.ru_maxrss / 1024)
 
 
-def side_by_side(lines: list[str], rounds: int, before: Callable[[], None] = lambda: None) -> list[Cost]:
+def side_by_side(
+    lines: list[str], rounds: int, before: Callable[[], None] = lambda: None
+) -> list[Cost]:
     """Medians over rounds in which the commands take turns, after one round of warming up."""
     taken = []
     for _ in range(rounds + 1):
         before()
         taken.append([cost(line) for line in lines])
     return [
-        Cost(statistics.median(c.milliseconds for c in costs), max(c.mebibytes for c in costs))
+        Cost(
+            statistics.median(c.milliseconds for c in costs),
+            max(c.mebibytes for c in costs),
+        )
         for costs in zip(*taken[1:], strict=True)
     ]
 
 
 def show(job: str, ours: float, peer: str, theirs: float, target: str) -> None:
-    print(f"{job}: {ours:.1f} ms; {peer}: {theirs:.1f} ms; ratio {ours / theirs:.3f} (target {target})")
+    print(
+        f"{job}: {ours:.1f} ms; {peer}: {theirs:.1f} ms; ratio {ours / theirs:.3f} (target {target})"
+    )
 
 
 def startup(offload: Path, scratch: Path) -> None:
     for name in ("attributes", "launch"):
         output(f"nvcc -O2 -cudart none {PEERS / name}.c -o {scratch / name} -lcuda")
     ours, floor = side_by_side([f"{offload}-info", f"{scratch}/attributes"], 11)
-    show("offload-info", ours.milliseconds, "C, attributes only", floor.milliseconds, "1.1")
+    show(
+        "offload-info",
+        ours.milliseconds,
+        "C, attributes only",
+        floor.milliseconds,
+        "1.1",
+    )
 
     cubin = "examples/dynshared.cubin"
     line = f"{offload}-run {cubin} --dyn-shared 256 out:1xi32 --expect out=42"
     kernel = json.loads(output(f"{line} --json"))["kernel"]
-    ours, plain, cupy = side_by_side([line, f"{scratch}/launch {cubin} {kernel}", f"{CUPY} launch {cubin} {kernel}"], 9)
-    show("offload-run", ours.milliseconds, "C driver program", plain.milliseconds, "0.8")
+    ours, plain, cupy = side_by_side(
+        [line, f"{scratch}/launch {cubin} {kernel}", f"{CUPY} launch {cubin} {kernel}"],
+        9,
+    )
+    show(
+        "offload-run", ours.milliseconds, "C driver program", plain.milliseconds, "0.8"
+    )
     show("offload-run", ours.milliseconds, "CuPy script", cupy.milliseconds, "0.333")
 
 
@@ -91,23 +111,32 @@ def nsight_median(line: str, cache: str) -> float:
     flags = f"--clock-control none --cache-control {control} --metrics gpu__time_duration.sum --print-units base"
     lines = output(f"ncu {flags} --csv {line}").splitlines()
     rows = csv.DictReader(line for line in lines if line.startswith('"'))
-    return statistics.median(float(row["Metric Value"].replace(",", "")) for row in rows) / 1000
+    return (
+        statistics.median(float(row["Metric Value"].replace(",", "")) for row in rows)
+        / 1000
+    )
 
 
 def timing(offload: Path, scratch: Path) -> None:
     cubin = scratch / "kernels.cubin"
     tritons = output(f"{CUPY} do_bench {cubin} {' '.join(map(str, SIZES))}").split()
-    print("elements cache   ours(us)  ncu(us)  difference  do_bench(us)  range of five repeats")
+    print(
+        "elements cache   ours(us)  ncu(us)  difference  do_bench(us)  range of five repeats"
+    )
     for size, triton in zip(SIZES, tritons, strict=True):
         words = kernel_words(cubin, size)
         for cache in ("cold", "warm"):
             line = f"{offload} bench {words} --cache {cache} --json"
-            medians = [json.loads(output(line))["timing"]["median_us"] for _ in range(5)]
+            medians = [
+                json.loads(output(line))["timing"]["median_us"] for _ in range(5)
+            ]
             ours, reach = statistics.median(medians), max(medians) - min(medians)
             nsight = nsight_median(f"{scratch}/relaunch {cubin} {size}", cache)
             # do_bench always evicts the cache.
             peer = f"{float(triton):.2f}" if cache == "cold" else "-"
-            print(f"{size:8} {cache} {ours:10.2f} {nsight:8.2f} {ours - nsight:+11.2f} {peer:>13} {reach:10.2f}")
+            print(
+                f"{size:8} {cache} {ours:10.2f} {nsight:8.2f} {ours - nsight:+11.2f} {peer:>13} {reach:10.2f}"
+            )
 
 
 def sweep(offload: Path, scratch: Path) -> None:
@@ -120,8 +149,12 @@ def sweep(offload: Path, scratch: Path) -> None:
 
 def npy(offload: Path, scratch: Path) -> None:
     count, cubin = 1 << 28, scratch / "kernels.cubin"
-    source, ours, theirs = (scratch / f"{name}.npy" for name in ("in", "ours", "theirs"))
-    output(f"{offload} run {cubin} -k empty --block 1 --buffer y:{count}xf32=uniform --save y={source}")
+    source, ours, theirs = (
+        scratch / f"{name}.npy" for name in ("in", "ours", "theirs")
+    )
+    output(
+        f"{offload} run {cubin} -k empty --block 1 --buffer y:{count}xf32=uniform --save y={source}"
+    )
 
     def remove_outputs() -> None:
         ours.unlink(missing_ok=True)
@@ -129,23 +162,41 @@ def npy(offload: Path, scratch: Path) -> None:
         os.sync()
 
     words = f"{cubin} -k saxpy i32={count} f32=2 ptr=y y:@{source} --grid {count // 256} --block 256"
-    lines = [f"{offload} run {words} --save y={ours}", f"{CUPY} triple {cubin} {source} {theirs}"]
+    lines = [
+        f"{offload} run {words} --save y={ours}",
+        f"{CUPY} triple {cubin} {source} {theirs}",
+    ]
     our_cost, their_cost = side_by_side(lines, 3, remove_outputs)
     if not filecmp.cmp(ours, theirs, shallow=False):
         sys.exit("the two results differ")
-    show("1 GiB in and out", our_cost.milliseconds, "NumPy and CuPy", their_cost.milliseconds, "1")
-    print(f"  peak memory {our_cost.mebibytes:.0f} MiB (target 1331); theirs {their_cost.mebibytes:.0f} MiB")
+    show(
+        "1 GiB in and out",
+        our_cost.milliseconds,
+        "NumPy and CuPy",
+        their_cost.milliseconds,
+        "1",
+    )
+    print(
+        f"  peak memory {our_cost.mebibytes:.0f} MiB (target 1331); theirs {their_cost.mebibytes:.0f} MiB"
+    )
 
 
 def main() -> None:
     parts = {part.__name__: part for part in (startup, timing, sweep, npy)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("--bin", type=Path, default=Path("target/release"))
     parser.add_argument("parts", nargs="*", default=list(parts))
     arguments = parser.parse_args()
-    print(output("nvidia-smi --query-gpu=name,driver_version --format=csv,noheader"), end="")
+    print(
+        output("nvidia-smi --query-gpu=name,driver_version --format=csv,noheader"),
+        end="",
+    )
     with tempfile.TemporaryDirectory() as folder:
-        output(f"nvcc -O2 -arch=native -cubin {PEERS}/kernels.cu -o {folder}/kernels.cubin")
+        output(
+            f"nvcc -O2 -arch=native -cubin {PEERS}/kernels.cu -o {folder}/kernels.cubin"
+        )
         output(f"nvcc -O2 -cudart none {PEERS}/relaunch.c -o {folder}/relaunch -lcuda")
         for name in arguments.parts:
             parts[name](arguments.bin / "offload", Path(folder))

@@ -32,7 +32,9 @@ def do_bench(cubin: str, *sizes: str) -> None:
         if size:
             x, y = cupy.random.standard_normal((2, size), dtype="float32")
             arguments = (numpy.int32(size), numpy.float32(2), x, y)
-            call = partial(module.get_function("saxpy"), (size // 256,), (256,), arguments)
+            call = partial(
+                module.get_function("saxpy"), (size // 256,), (256,), arguments
+            )
         print(1000 * testing.do_bench(call, return_mode="median"))
 
 
