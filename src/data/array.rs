@@ -121,6 +121,11 @@ impl Array {
         Self::open(&expand_home(path), element, shape, false)
     }
 
+    /// A file's bytes, whatever they look like.
+    pub fn from_bytes_of(path: &str) -> Result<Self> {
+        Self::from_raw(Source::open(&expand_home(path))?, ElementType::U8, None)
+    }
+
     /// The values that `buffer` should end up with. A NumPy file of another numeric type is
     /// converted, since references are usually computed in 64 bits.
     pub fn expected(buffer: &Self, value: &str, seed: u64, stream: u64) -> Result<Self> {

@@ -11,4 +11,4 @@ mod source;
 pub use array::{Array, shape_text};
 pub use compare::{Comparison, Difference, Tolerance};
 pub use element::{ElementType, Number};
-pub use source::{expand_home, file_bytes};
+pub use source::expand_home;

@@ -71,18 +71,6 @@ impl Source {
     }
 }
 
-/// A whole file of at most `limit` bytes.
-pub fn file_bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
-    let source = Source::open(path)?;
-    let length = source.length();
-    ensure!(
-        length <= limit,
-        "{} has {length} bytes, and the limit is {limit}",
-        path.display()
-    );
-    source.part(0, limit)
-}
-
 /// Expands a leading `~/`, which shells leave alone in the middle of a word.
 pub fn expand_home(path: &str) -> PathBuf {
     match (path.strip_prefix("~/"), std::env::home_dir()) {

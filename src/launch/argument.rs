@@ -1,7 +1,7 @@
 //! The syntax of kernel arguments, which `--buffer` and `--global` share.
 
 use super::blob::{Blob, POINTER_BYTES, Place};
-use crate::data::{Array, ElementType, expand_home, file_bytes};
+use crate::data::{Array, ElementType};
 use crate::text::parse_size;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::collections::HashMap;
@@ -73,7 +73,10 @@ impl Parser<'_> {
             ("struct", Some(fields)) => Argument::ByValue(self.structure(fields, stream)?),
             ("bytes", Some(path)) => {
                 let path = path.strip_prefix('@').context("write bytes=@FILE")?;
-                Argument::ByValue(file_bytes(&expand_home(path), BY_VALUE_LIMIT)?.into())
+                let array = self
+                    .arrays
+                    .get(form.into(), || Array::from_bytes_of(path))?;
+                Argument::ByValue(by_value(&array)?)
             }
             _ => return self.typed(name, head, value, stream),
         };
@@ -146,20 +149,24 @@ impl Parser<'_> {
             Argument::Pointer(pointer) => Ok((pointer, POINTER_BYTES)),
             Argument::ByValue(bytes) => Ok((bytes, 1)),
             Argument::Buffer { name: None, array } if !array.is_poisoned() => {
-                ensure!(
-                    array.bytes() <= BY_VALUE_LIMIT,
-                    "it has {} bytes, and the limit is {BY_VALUE_LIMIT}",
-                    array.bytes()
-                );
-                let mut bytes = vec![0; array.bytes() as usize];
-                array.read(0, &mut bytes)?;
-                Ok((bytes.into(), array.element.size()))
+                Ok((by_value(&array)?, array.element.size()))
             }
             _ => bail!(
                 "a field is a scalar, a filled array, null or ptr=NAME; make the buffer with --buffer"
             ),
         }
     }
+}
+
+fn by_value(array: &Array) -> Result<Blob> {
+    ensure!(
+        array.bytes() <= BY_VALUE_LIMIT,
+        "it has {} bytes, and the limit for a value is {BY_VALUE_LIMIT}",
+        array.bytes()
+    );
+    let mut bytes = vec![0; array.bytes() as usize];
+    array.read(0, &mut bytes)?;
+    Ok(bytes.into())
 }
 
 pub fn is_identifier(text: &str) -> bool {

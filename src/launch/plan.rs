@@ -73,6 +73,7 @@ impl Plan {
             .max(1);
         let geometry = match &kernel.openmp {
             Some(region) => {
+                let lone_main_thread = openmp::needs_lone_main_thread(image, region);
                 let old_amd_runtime = openmp::is_for_old_amd_runtime(image, region);
                 Region {
                     request,
@@ -81,6 +82,7 @@ impl Plan {
                     warp_size,
                     max_threads,
                     old_amd_runtime,
+                    lone_main_thread,
                 }
                 .geometry()?
             }
@@ -242,6 +244,11 @@ impl Plan {
                 "the generic mode keeps a warp of {} threads for the main thread, which leaves no workers for a parallel region",
                 self.warp_size
             ));
+        }
+        if openmp::needs_lone_main_thread(image, region)
+            && volume(self.geometry.block) % u64::from(self.warp_size) != 1
+        {
+            self.warnings.push(format!("LLVM 13's generic mode works only with a block of a multiple of {} threads plus one", self.warp_size));
         }
         self.openmp = Some(summary);
         Ok(())

@@ -2,10 +2,10 @@
 
 use crate::backends::select::Selector;
 use crate::backends::{DeviceInfo, vendor_of};
-use crate::image::{self, Binary, Image, Kernel, Match, Role, match_name};
+use crate::image::{self, Binary, Image, ImageKind, Kernel, Match, Role, match_name};
 use crate::target::{Target, Vendor};
 use crate::text::{counted, some_of};
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::rc::Rc;
@@ -41,7 +41,11 @@ struct Listed {
 
 impl Source {
     pub fn open(path: &Path, pattern: Option<&str>) -> Result<Self> {
-        let binary = image::open(path)?;
+        let binary = if path.is_dir() {
+            binary_in_folder(path)?
+        } else {
+            image::open(path)?
+        };
         let mut damage = binary.damage.clone();
         let mut kernels = list_kernels(&binary, &mut damage);
         let file = path.display();
@@ -172,6 +176,33 @@ impl Source {
             damage: self.damage.clone(),
         })
     }
+}
+
+/// The one compiled image in a folder, such as one of Triton's, which also holds its PTX and IR.
+fn binary_in_folder(folder: &Path) -> Result<Binary> {
+    let mut compiled = Vec::new();
+    for entry in
+        std::fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))?
+    {
+        let path = entry?.path();
+        if path.is_file() {
+            let binary = Binary::scan(&path)?;
+            if binary
+                .entries
+                .iter()
+                .any(|entry| matches!(entry.kind, ImageKind::Hsaco | ImageKind::Cubin))
+            {
+                compiled.push(binary);
+            }
+        }
+    }
+    <[Binary; 1]>::try_from(compiled).map(|[binary]| binary).map_err(|compiled| {
+        anyhow!(
+            "{} is a folder with {} of compiled GPU code; name one file (`offload inspect` lists them)",
+            folder.display(),
+            counted(compiled.len(), "file")
+        )
+    })
 }
 
 fn list_kernels(binary: &Binary, damage: &mut Vec<String>) -> BTreeMap<String, Listed> {

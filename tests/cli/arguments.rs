@@ -166,3 +166,28 @@ fn a_value_can_come_from_a_file_whose_name_has_commas() {
     let line = "offload-run -d emu tests/fixtures/launch/kernels.hsaco -k misbehave out:1xi32 bytes=@~/a,b=c@d.bin --expect out=@~/a,b=c@d.bin";
     finish(command(line).env("HOME", folder.path())).exits(0);
 }
+
+#[test]
+fn a_triton_kernel_of_any_version_takes_only_the_users_arguments() {
+    for version in ["3.2.0", "3.3.1", "3.6.0"] {
+        let add = format!(
+            "offload-run -d emu tests/fixtures/formats/triton/{version}-hip 256xf32=iota sum:1xf32 i32=100"
+        );
+        let report = run(&format!("{add} --expect sum=4950 --json"))
+            .exits(0)
+            .valid("run");
+        assert_eq!(
+            (
+                &report["launch"]["block"][0],
+                &report["launch"]["dyn_shared"]
+            ),
+            (&json!(256), &json!(16))
+        );
+        run(&format!("{add} --block 32,32,32"))
+            .exits(2)
+            .says("requires a block of exactly 256");
+        run(&format!("{add} --dyn-shared 0"))
+            .exits(2)
+            .says("less than the 16 bytes");
+    }
+}

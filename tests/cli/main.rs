@@ -15,3 +15,4 @@ mod scenarios;
 #[path = "../support/mod.rs"]
 mod support;
 mod sweep;
+mod terminal;

@@ -76,12 +76,13 @@ pub fn run_folder(rig: &Rig, folder: &str, flags: &str) {
 /// The threads of a parallel region: the generic mode keeps one warp for its main thread.
 fn threads(report: &Value) -> u64 {
     let launch = &report["launch"];
-    let reserved = if report["openmp"]["mode"] == "generic" {
-        launch["warp_size"].as_u64().unwrap()
+    let [block, warp] =
+        [&launch["block"][0], &launch["warp_size"]].map(|number| number.as_u64().unwrap());
+    if report["openmp"]["mode"] == "generic" {
+        block.next_multiple_of(warp) - warp
     } else {
-        0
-    };
-    launch["block"][0].as_u64().unwrap() - reserved
+        block
+    }
 }
 
 /// The device count is 0 in the image, so this is the test that fails if the environment is not written.

@@ -31,3 +31,11 @@ pub fn is_for_old_amd_runtime(image: &Image, kernel: &OpenMpKernel) -> bool {
     };
     image.target.vendor() == Vendor::Amd && kernel.environment.is_none() && is_old
 }
+
+/// LLVM 13's AMD code sends the main thread's warp-mates into the workers' loop ahead of it, where
+/// they read state that it has not yet written. Without them the workers are the same.
+pub fn needs_lone_main_thread(image: &Image, kernel: &OpenMpKernel) -> bool {
+    image.target.vendor() == Vendor::Amd
+        && kernel.mode == ExecutionMode::Generic
+        && image.llvm_version() == Some(13)
+}

@@ -25,6 +25,8 @@ pub struct Region<'a> {
     pub max_threads: u32,
     /// True for an AMD image of LLVM 15 or earlier.
     pub old_amd_runtime: bool,
+    /// See [`super::needs_lone_main_thread`].
+    pub lone_main_thread: bool,
 }
 
 /// A number, with each step that led to it.
@@ -147,6 +149,14 @@ impl Region<'_> {
             self.variables().positive("OMP_TEAMS_THREAD_LIMIT")?,
             "OMP_TEAMS_THREAD_LIMIT",
         );
+        if self.lone_main_thread {
+            let workers =
+                (threads.value - 1) / u64::from(self.warp_size) * u64::from(self.warp_size);
+            threads.change(
+                workers + 1,
+                "to leave LLVM 13's main thread alone in its warp",
+            );
+        }
         Ok(threads)
     }
 
