@@ -9,6 +9,7 @@ use serde_json::Value;
 use std::path::Path;
 use std::process::Command;
 
+const QUEUE_POINTER_OFFSET: usize = 200;
 const RUNTIME_FOLDER: &str = "/usr/lib/llvm-19/lib";
 
 /// A host program with its own arguments, the words that make `offload-run` do the same, and
@@ -173,6 +174,10 @@ fn compare(machine: &Machine, (program, words, variables): &(&str, &str, &str)) 
             .get(slot)
             .is_some_and(|word| word.contains('x') || slot == 0)
             && theirs != u64::MAX;
+        // libomptarget leaves the queue's address out of the hidden arguments, which is no reason to.
+        if slot == arguments.len() + QUEUE_POINTER_OFFSET / 8 {
+            continue;
+        }
         if is_address {
             assert!(![0, u64::MAX].contains(&ours), "slot {slot} of {program}");
         } else {
