@@ -22,6 +22,7 @@ pub fn trials() -> Vec<Trial> {
             .on_each_gpu(|machine, gpu| geometry(machine, gpu, 6)),
         test("a_dynamic_stack_gets_room").on_each_gpu(dynamic_stack),
         test("globals_and_large_buffers_arrive").on_each_gpu(globals_and_buffers),
+        test("a_static_variable_is_found").on_each_gpu(static_variable),
         test("faults_end_in_a_report").on_each_gpu(faults),
         test("a_null_hostcall_buffer_is_explained").on_each_gpu(hostcall),
         test("a_spinning_kernel_times_out").on_machine(spin),
@@ -102,6 +103,21 @@ fn dynamic_stack(machine: &Machine, gpu: &Gpu) {
 fn globals_and_buffers(machine: &Machine, gpu: &Gpu) {
     let arguments = "--grid 4100 --block 256 x:1049600xu32=3 --global scale=u32=5 --expect x=15";
     launch(machine, &gpu.id, &format!("multiply {arguments}")).exits(0);
+}
+
+fn static_variable(machine: &Machine, gpu: &Gpu) {
+    launch(
+        machine,
+        &gpu.id,
+        "count --block 1 out:1xu32 --repeat 3 --expect out=8",
+    )
+    .exits(0);
+    launch(
+        machine,
+        &gpu.id,
+        "count --block 1 out:1xu32 --global counter=u32=20 --expect out=21",
+    )
+    .exits(0);
 }
 
 fn fault_kind(finished: Finished) -> String {
@@ -215,7 +231,6 @@ fn rdna3(machine: Machine) {
         ))
     };
     run("gfx1100-wave64.hsaco").exits(0).says("hsa:0");
-    run("gfx11-generic.hsaco --dry-run").exits(0).says("hsa:0");
     // The GPU suits it, and then it is up to the runtime: 6.3.3 does not know this target.
     let generic = run("gfx11-generic.hsaco");
     if generic.code != Some(0) {

@@ -6,7 +6,7 @@ use super::memory::{DeviceMemory, HostBuffer, eviction_bytes};
 use super::queue::Queue;
 use super::runtime::{CallError, Runtime, call};
 use super::signal::Waited;
-use super::{fault, loadable};
+use super::{fault, loadable, statics};
 use crate::backends::{Cache, Device, DeviceInfo, Launch, LoadedKernel, ModuleId, Region};
 use crate::error::ErrorKind;
 use crate::fail;
@@ -27,11 +27,16 @@ pub struct HsaDevice {
     memory: DeviceMemory,
     queue: Queue,
     arguments: HostBuffer,
-    modules: Vec<Executable>,
+    modules: Vec<Module>,
     /// A kernel's handle is its position.
     kernels: Vec<KernelSymbol>,
     /// After a fault or a time-out the queue still holds that packet, and may still read its arguments.
     is_stuck: bool,
+}
+
+struct Module {
+    executable: Executable,
+    image: &'static [u8],
 }
 
 #[derive(Clone, Copy)]
@@ -59,7 +64,7 @@ impl HsaDevice {
     }
 
     /// The loader trusts the file, so only a checked image may come here.
-    fn load_code_object(&self, bytes: &[u8]) -> Result<Executable, CallError> {
+    fn load_code_object(&self, bytes: &[u8]) -> Result<Module, CallError> {
         // What HIP asks for on every GPU.
         const FULL_PROFILE: u32 = 1;
         const DEFAULT_ROUNDING: u32 = 0;
@@ -91,7 +96,10 @@ impl HsaDevice {
             )?;
             call!(runtime, hsa_executable_freeze(executable, null()))?;
         }
-        Ok(executable)
+        Ok(Module {
+            executable,
+            image: bytes,
+        })
     }
 
     /// Processor and features have been matched already, so what is left is mostly an old runtime.
@@ -133,7 +141,7 @@ impl HsaDevice {
         let Ok(name) = CString::new(name) else {
             return Ok(None);
         };
-        let (executable, mut symbol) = (self.modules[module.0], Symbol::default());
+        let (executable, mut symbol) = (self.modules[module.0].executable, Symbol::default());
         // SAFETY: the executable is frozen, and the name is a C string.
         let found = unsafe {
             call!(
@@ -156,6 +164,21 @@ impl HsaDevice {
     fn property<V: Default>(&self, symbol: Symbol, attribute: Attribute<Symbol, V>) -> Result<V> {
         let value = self.runtime.read(symbol, attribute);
         value.ok_or_else(|| ErrorKind::Driver.error("hsa_executable_symbol_get_info failed"))
+    }
+
+    fn local_variable(&self, module: ModuleId, name: &str) -> Result<Option<Region>> {
+        let Some(variable) = statics::find(self.modules[module.0].image, name) else {
+            return Ok(None);
+        };
+        let Some(landmark) = self.symbol(module, variable.landmark, at::SYMBOL_KIND_KERNEL)? else {
+            return Ok(None);
+        };
+        Ok(Some(Region {
+            address: self
+                .property(landmark, at::KERNEL_OBJECT)?
+                .wrapping_add(variable.distance),
+            bytes: variable.bytes,
+        }))
     }
 
     /// Fills the argument block, and makes the packet that points to it.
@@ -200,10 +223,10 @@ impl HsaDevice {
 impl Device for HsaDevice {
     fn load(&mut self, image: &Image) -> Result<ModuleId> {
         loadable::check(&image.bytes)?;
-        let executable = self
+        let module = self
             .load_code_object(&image.bytes)
             .map_err(|error| self.explain_refusal(error))?;
-        self.modules.push(executable);
+        self.modules.push(module);
         Ok(ModuleId(self.modules.len() - 1))
     }
 
@@ -235,7 +258,7 @@ impl Device for HsaDevice {
 
     fn global(&mut self, module: ModuleId, name: &str) -> Result<Option<Region>> {
         let Some(symbol) = self.symbol(module, name, at::SYMBOL_KIND_VARIABLE)? else {
-            return Ok(None);
+            return self.local_variable(module, name);
         };
         Ok(Some(Region {
             address: self.property(symbol, at::VARIABLE_ADDRESS)?,

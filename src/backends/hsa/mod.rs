@@ -12,6 +12,7 @@ mod memory;
 mod queue;
 mod runtime;
 mod signal;
+mod statics;
 mod topology;
 mod visibility;
 
