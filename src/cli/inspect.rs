@@ -1,6 +1,7 @@
 //! The flags of `inspect`.
 
 use super::values;
+use crate::backends::select::Selector;
 use crate::target::Target;
 use std::path::PathBuf;
 
@@ -79,6 +80,10 @@ pub struct InspectArgs {
         help_heading = "Gates"
     )]
     pub require: Vec<Target>,
+
+    /// As --require for a device of this machine, such as cuda:0, with the limit that it reports
+    #[arg(short, long, value_name = "DEVICE", help_heading = "Gates")]
+    pub device: Option<Selector>,
 
     /// Let PTX that the driver would compile satisfy --require
     #[arg(long, requires = "require", help_heading = "Gates")]

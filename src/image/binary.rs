@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use memmap2::{Mmap, UncheckedAdvice};
 use std::fs::File;
 use std::io::Read;
+use std::ops::Range;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
@@ -54,7 +55,7 @@ impl Binary {
     }
 
     fn list(path: &Path, data: Data) -> Self {
-        let listing = containers::list(data.bytes());
+        let listing = containers::list(data.bytes(), &|| data.release(0..data.bytes().len()));
         Self {
             path: path.into(),
             format: listing.format,
@@ -122,23 +123,23 @@ impl Binary {
     }
 
     /// Lets go of the pages behind an entry, so that reading a huge library takes little memory.
-    #[allow(unsafe_code)]
     pub fn release(&self, entry: &Entry) {
-        if let Data::Mapped(map) = &self.data {
-            // SAFETY: the map is of a file and is never written, so a dropped page that is touched
-            // again reads back the same bytes. Failure only leaves the pages in place.
-            let _ = unsafe {
-                map.unchecked_advise_range(
-                    UncheckedAdvice::DontNeed,
-                    entry.stored.start,
-                    entry.stored.len(),
-                )
-            };
-        }
+        self.data.release(entry.stored.clone());
     }
 }
 
 impl Data {
+    #[allow(unsafe_code)]
+    fn release(&self, range: Range<usize>) {
+        if let Self::Mapped(map) = self {
+            // SAFETY: the map is of a file and is never written, so a dropped page that is touched
+            // again reads back the same bytes. Failure only leaves the pages in place.
+            let _ = unsafe {
+                map.unchecked_advise_range(UncheckedAdvice::DontNeed, range.start, range.len())
+            };
+        }
+    }
+
     #[allow(unsafe_code)]
     fn read(path: &Path) -> Result<Self> {
         let file = File::open(path)?;

@@ -67,6 +67,18 @@ fn is_64_bit(bytes: &[u8]) -> bool {
     bytes.get(4) != Some(&1)
 }
 
+/// About how many bytes of section and program headers [`Elf::parse`] reads.
+pub fn table_bytes(bytes: &[u8]) -> usize {
+    let counts = if is_64_bit(bytes) { [56, 60] } else { [44, 48] };
+    let [segments, sections] = counts.map(|offset| usize::from(bytes.u16_at(offset).unwrap_or(0)));
+    // A count of 0 stands for one too large for its field.
+    if sections == 0 {
+        bytes.len()
+    } else {
+        ((segments + sections) * 40).min(bytes.len())
+    }
+}
+
 /// `e_flags` of a little-endian file.
 pub fn flags(bytes: &[u8]) -> Result<u32> {
     bytes.u32_at(if is_64_bit(bytes) { 48 } else { 36 })

@@ -55,11 +55,13 @@ impl Signature {
             let (kind, size) = kind_of_type(&demangled[text.clone()]);
             Type { text, kind, size }
         };
-        let types = parameter_list(&demangled)
-            .unwrap_or_default()
-            .into_iter()
-            .map(describe)
-            .collect();
+        // The demangler puts the `*` of `T*...` on the last type alone, so its list would mislead.
+        let has_modified_pack = name
+            .split("Dp")
+            .skip(1)
+            .any(|rest| rest.starts_with(['P', 'R', 'O', 'K', 'V', 'r', 'N', 'S']));
+        let list = parameter_list(&demangled).filter(|_| !has_modified_pack);
+        let types = list.unwrap_or_default().into_iter().map(describe).collect();
         Some(Self { demangled, types })
     }
 

@@ -2,10 +2,13 @@
 //! the allocation rules in `cuda_occupancy.h`.
 
 use super::unit::{Barriers, Unit};
+use std::sync::LazyLock;
 
 /// The compute capabilities in the table, times ten.
 pub fn listed() -> impl Iterator<Item = u32> {
-    (30..=121).filter(|&sm| unit(sm).is_some())
+    static LISTED: LazyLock<Vec<u32>> =
+        LazyLock::new(|| (0..1000).filter(|&sm| unit(sm).is_some()).collect());
+    LISTED.iter().copied()
 }
 
 pub fn unit(sm: u32) -> Option<Unit> {

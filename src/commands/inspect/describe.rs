@@ -6,7 +6,7 @@ use crate::image::{
 };
 use crate::report::inspect::{KernelReport, ParamReport};
 use crate::target::{self, Target, Unit, Vendor};
-use crate::text::shell_word;
+use crate::text::{axes, shell_word};
 use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -40,6 +40,8 @@ struct Interface {
     made_from: (Vec<Param>, u32),
     demangled: Arc<str>,
     params: Arc<[ParamReport]>,
+    /// The symbol and the example arguments, as a shell takes them.
+    quoted_name: String,
     arguments: String,
 }
 
@@ -261,19 +263,19 @@ impl<'a> Describer<'a> {
         line += command;
         if !is_only_kernel {
             line += " -k ";
-            line += &shell_word(&kernel.name);
+            line += &interface.quoted_name;
         }
         // Writing to a string cannot fail.
-        if let Some([x, y, z]) = value_for(&self.args.block, pattern) {
-            let _ = write!(line, " --block {x},{y},{z}");
+        if let Some(block) = value_for(&self.args.block, pattern) {
+            let _ = write!(line, " --block {}", axes(block));
         }
         let needs_size = kernel.uses_dynamic_shared && kernel.triton.is_none();
         let example_size = needs_size.then(|| 8 * u64::from(interface.made_from.1));
         if let Some(bytes) = value_for(&self.args.dyn_shared, pattern).or(example_size) {
             let _ = write!(line, " --dyn-shared {bytes}");
         }
-        if let Some([x, y, z]) = kernel.required_cluster.filter(|_| kernel.triton.is_none()) {
-            let _ = write!(line, " --grid {x},{y},{z}");
+        if let Some(cluster) = kernel.required_cluster.filter(|_| kernel.triton.is_none()) {
+            let _ = write!(line, " --grid {}", axes(cluster));
         }
         line + &interface.arguments
     }
@@ -321,6 +323,7 @@ impl Interface {
                 .as_str()
                 .into(),
             params: params.into_iter().enumerate().map(report).collect(),
+            quoted_name: shell_word(&kernel.name).into(),
             arguments,
         }
     }

@@ -1,11 +1,12 @@
-//! `--require` and `--fits`: each file against each target.
+//! `--require`, `--fits` and `--device`: each file against each target.
 
+use crate::backends::select::{self, Selector};
 use crate::cli::inspect::InspectArgs;
 use crate::image::{Binary, Entry, ImageKind};
 use crate::report::inspect::{
     Code, Gate, GateFinding, ImageReport, KernelReport, Requirement, Verdict,
 };
-use crate::target::{self, Limit, Target, Unit, Usage};
+use crate::target::{self, Limit, Target, Unit, Usage, Vendor};
 use anyhow::Result;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -37,6 +38,18 @@ struct Need {
 }
 
 impl Demand {
+    /// PTX passes, since `run` would use it.
+    fn from_device(selector: &Selector) -> Result<Self> {
+        let device =
+            select::choose(Some(selector), &[Vendor::Amd, Vendor::Nvidia], &|_| Ok(()))?.device;
+        let target = device.target.parse().map_err(anyhow::Error::msg)?;
+        Ok(Self {
+            shared_limit: Some(device.shared_memory_per_group),
+            limit_source: device.id,
+            ..Self::from_table(&target, Code::PtxOnly)
+        })
+    }
+
     fn from_table(target: &Target, accepts: Code) -> Self {
         Self {
             target: target.clone(),
@@ -65,7 +78,8 @@ impl<'a> Requirements<'a> {
             .fits
             .iter()
             .map(|target| Demand::from_table(target, Code::Absent));
-        let demands: Vec<_> = required.chain(fitted).collect();
+        let live = args.device.as_ref().map(Demand::from_device).transpose()?;
+        let demands = required.chain(fitted).chain(live).collect();
         Ok(Self { args, demands })
     }
 

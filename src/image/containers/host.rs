@@ -1,12 +1,12 @@
 //! Where executables, libraries, objects and archives keep device code.
 
-use super::{Format, Walker, bundle, fatbin, offload_binary};
+use super::search::search;
+use super::{Format, Walker, bundle};
 use crate::image::ImageKind;
 use crate::image::bytes::Fields;
-use crate::image::elf::{self, Elf};
+use crate::image::elf::Elf;
 use crate::target::Target;
 use anyhow::{Context, Result, ensure};
-use memchr::memmem;
 use object::read::archive::ArchiveFile;
 use object::read::coff::CoffHeader;
 use object::{LittleEndian, pe};
@@ -64,22 +64,18 @@ pub fn windows<'a>(walker: &mut Walker<'a>, bytes: &'a [u8]) -> Result<()> {
             section.virtual_size.get(LittleEndian),
         );
         let start = section.pointer_to_raw_data.get(LittleEndian);
-        let size = if start == 0 {
-            0
-        } else if used == 0 {
-            stored
-        } else {
-            stored.min(used)
-        };
+        // An object file states no used size, and uninitialised data has no start.
+        let stored = if start == 0 { 0 } else { stored };
+        let used = if used == 0 { stored } else { stored.min(used) };
         walker.within("", |_| {
+            let padded = bytes
+                .slice_at(start.into(), stored.into())
+                .context("the Windows binary is damaged")?;
+            let flags = section.characteristics.get(LittleEndian);
             sections.push(Section {
                 name: section.raw_name(),
-                is_data: section.characteristics.get(LittleEndian).0
-                    & pe::IMAGE_SCN_CNT_INITIALIZED_DATA.0
-                    != 0,
-                data: bytes
-                    .slice_at(start.into(), size.into())
-                    .context("the Windows binary is damaged")?,
+                is_data: flags.0 & pe::IMAGE_SCN_CNT_INITIALIZED_DATA.0 != 0,
+                data: &padded[..used as usize],
             });
             Ok(())
         });
@@ -143,7 +139,7 @@ fn list_sections<'a>(walker: &mut Walker<'a>, sections: &[Section<'a>]) {
     }
     if let Some(reference) = sections
         .iter()
-        .find(|section| section.name == b".rocm_kpack_ref")
+        .find(|section| matches!(section.name, b".rocm_kpack_ref" | b".kpackrf"))
     {
         walker.listing.elsewhere = Some(kpack_note(reference.data));
     } else if has_hollow_section {
@@ -178,58 +174,4 @@ fn kpack_note(reference: &[u8]) -> String {
         .map(|found: Reference| found.kpack_search_paths.join(", "));
     let paths = paths.unwrap_or_else(|_| "see its .rocm_kpack_ref section".into());
     format!("its GPU code was moved out to ROCm kpack archives ({paths:.1000})")
-}
-
-/// Finds containers, and bare images if asked, among other data. What starts like one and then
-/// does not parse is that other data, such as a loader's own copy of a magic number.
-pub fn search<'a>(walker: &mut Walker<'a>, bytes: &'a [u8], bare_images: bool) -> Result<()> {
-    const SIGNATURES: [&[u8]; 5] = [
-        fatbin::SIGNATURE,
-        bundle::MAGIC,
-        bundle::COMPRESSED_MAGIC,
-        offload_binary::MAGIC,
-        elf::MAGIC,
-    ];
-    /// Searching a piece at a time keeps it in the cache, and skips the inside of what is found.
-    const PIECE: usize = 4096;
-    walker.spend(bytes.len())?;
-    let finders = SIGNATURES.map(memmem::Finder::new);
-    let finders = &finders[..SIGNATURES.len() - usize::from(!bare_images)];
-    let mut offset = 0;
-    while offset < bytes.len() {
-        let piece = &bytes[offset..bytes.len().min(offset + PIECE + bundle::MAGIC.len())];
-        let found = finders.iter().filter_map(|finder| finder.find(piece)).min();
-        let Some(found) = found.filter(|&found| found < PIECE) else {
-            offset += PIECE;
-            continue;
-        };
-        offset += found;
-        // A false start costs as much as a real one, so that a file full of them ends soon.
-        walker.spend(64)?;
-        offset += candidate(walker, &bytes[offset..]).unwrap_or(1);
-    }
-    Ok(())
-}
-
-/// Lists what starts here and returns its length, or lists nothing.
-fn candidate<'a>(walker: &mut Walker<'a>, bytes: &'a [u8]) -> Option<usize> {
-    let (entries, damage) = (walker.listing.entries.len(), walker.listing.damage.len());
-    let length = if bytes.starts_with(elf::MAGIC) {
-        ImageKind::of(bytes)?;
-        let image = &bytes[..Elf::parse(bytes)
-            .ok()
-            .filter(|elf| !elf.sections.is_empty())?
-            .end as usize];
-        walker.image(image, None).map(|()| image.len())
-    } else {
-        walker.container(bytes)
-    };
-    if walker.listing.entries.len() == entries {
-        walker.listing.damage.truncate(damage);
-        return None;
-    }
-    // Part of it was listed, so it is real, and damaged.
-    length
-        .map_err(|error| walker.within("", |_| Err(error)))
-        .ok()
 }

@@ -4,6 +4,7 @@ mod bundle;
 mod fatbin;
 mod host;
 mod offload_binary;
+mod search;
 
 use super::bytes::without_byte_order_mark;
 use super::elf::{self, Elf};
@@ -73,9 +74,12 @@ pub struct Listing {
     pub elsewhere: Option<String>,
 }
 
-pub fn list(file: &[u8]) -> Listing {
+/// `release` is called now and then, when the pages read so far are no longer needed.
+pub fn list(file: &[u8], release: &dyn Fn()) -> Listing {
     let mut walker = Walker {
         file,
+        release,
+        released_at: 0,
         listing: Listing {
             format: Format::of(file),
             ..Listing::default()
@@ -115,6 +119,9 @@ pub fn describe_foreign(bytes: &[u8]) -> String {
 /// Walks nested containers. Every slice that it is given is a part of `file`.
 struct Walker<'a> {
     file: &'a [u8],
+    release: &'a dyn Fn(),
+    /// How far the walk had come when `release` was last called.
+    released_at: usize,
     listing: Listing,
     place: Arc<str>,
     depth: usize,
@@ -142,6 +149,16 @@ impl<'a> Walker<'a> {
             }
         }
         self.place = outer;
+    }
+
+    /// Notes that the walk has come to this part of the file.
+    fn reach(&mut self, part: &[u8]) {
+        const RESIDENT_BYTES: usize = 32 << 20;
+        let offset = self.offset_of(part);
+        if offset.abs_diff(self.released_at) > RESIDENT_BYTES {
+            (self.release)();
+            self.released_at = offset;
+        }
     }
 
     fn spend(&mut self, bytes: usize) -> Result<()> {
@@ -202,7 +219,7 @@ impl<'a> Walker<'a> {
                     self.within("", |_| {
                         Err(error.context(format!("the container at byte {offset} is damaged")))
                     });
-                    return host::search(self, &bytes[1..], false);
+                    return search::search(self, &bytes[1..], false);
                 }
             }
         }
@@ -259,6 +276,7 @@ impl<'a> Walker<'a> {
         if !matches!(packing, Packing::InBundle(..)) {
             self.spend(stored.len())?;
         }
+        self.reach(stored);
         let start = self.offset_of(stored);
         self.listing.entries.push(Entry {
             kind,

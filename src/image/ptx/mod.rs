@@ -6,10 +6,10 @@ mod tokens;
 use super::{Contents, HostService, Symbol, SymbolKind, limits};
 use crate::target::Target;
 use anyhow::Result;
-use memchr::memmem;
+use memchr::{memchr, memmem, memrchr};
 use module::Module;
 use std::collections::{HashMap, HashSet};
-use tokens::{Tokens, is_word_byte};
+use tokens::Tokens;
 
 /// True when the first thing after blank lines and comments is `.version`.
 pub fn is_ptx(text: &[u8]) -> bool {
@@ -148,16 +148,24 @@ fn mark_needs(module: &mut Module) {
 
 /// Whether the code, and not just a comment, holds one of the names as a whole word.
 fn mentions_any(body: &[u8], names: &HashSet<&[u8]>) -> bool {
-    // A search for each name is far faster than splitting into words, while the names are few.
-    let is_absent = |name: &&[u8]| memmem::find(body, name).is_none();
-    if names.len() <= 16 && names.iter().all(is_absent) {
-        return false;
+    /// Up to this many names, searching for each is far faster than splitting all into words.
+    const FEW: usize = 16;
+    let has_name = |code| Tokens::new(code).any(|token| names.contains(token.as_bytes()));
+    if names.len() > FEW {
+        return has_name(body);
     }
-    let could_be_name =
-        |token: &&str| !token.starts_with(['.', '%']) && is_word_byte(token.as_bytes()[0]);
-    Tokens::new(body)
-        .filter(could_be_name)
-        .any(|token| names.contains(token.as_bytes()))
+    names.iter().any(|name| {
+        let mut rest = body;
+        while let Some(found) = memmem::find(rest, name) {
+            let start = memrchr(b'\n', &rest[..found]).unwrap_or(0);
+            let end = memchr(b'\n', &rest[found..]).map_or(rest.len(), |length| found + length);
+            if has_name(&rest[start..end]) {
+                return true;
+            }
+            rest = &rest[end..];
+        }
+        false
+    })
 }
 
 /// The functions in `call.uni (result), callee, (arguments);`.

@@ -8,7 +8,7 @@ pub struct Tokens<'a> {
     rest: &'a [u8],
 }
 
-pub fn is_word_byte(byte: u8) -> bool {
+fn is_word_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | b'%')
 }
 

@@ -3,7 +3,7 @@
 use super::{ImageReport, cell};
 use crate::image::{ExecutionMode, Role};
 use crate::target::{Limit, Occupancy, Usage};
-use crate::text::counted;
+use crate::text::{axes, counted};
 use serde::{Serialize, Serializer};
 use std::sync::Arc;
 
@@ -178,15 +178,14 @@ impl KernelReport {
     }
 
     fn launch_text(&self) -> String {
-        let shape = |[x, y, z]: [u32; 3]| format!("{x},{y},{z}");
         let threads = match (self.required_block, self.max_threads) {
-            (Some(block), _) => format!("blocks of exactly {}", shape(block)),
+            (Some(block), _) => format!("blocks of exactly {}", axes(block)),
             (None, Some(threads)) => format!("at most {}", counted(threads, "thread")),
             (None, None) => "no bound on threads".into(),
         };
         let cluster = self
             .required_cluster
-            .map(|cluster| format!("clusters of {}", shape(cluster)));
+            .map(|cluster| format!("clusters of {}", axes(cluster)));
         let wave = self.wave_size.map(|size| format!("wave size {size}"));
         [Some(threads), cluster, wave]
             .into_iter()

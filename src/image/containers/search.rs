@@ -1,0 +1,92 @@
+//! Finds device code among other data, where no header says that it is.
+
+use super::{Walker, bundle, fatbin, offload_binary};
+use crate::image::ImageKind;
+use crate::image::elf::{self, Elf};
+use anyhow::Result;
+
+const SIGNATURES: [&[u8]; 5] = [
+    fatbin::SIGNATURE,
+    bundle::MAGIC,
+    bundle::COMPRESSED_MAGIC,
+    offload_binary::MAGIC,
+    elf::MAGIC,
+];
+
+const BLOCK: usize = 64;
+
+/// Lists the containers in `bytes`, and the bare images if asked. What starts like one and then
+/// does not parse is other data, such as a loader's own copy of a magic number.
+pub fn search<'a>(walker: &mut Walker<'a>, mut bytes: &'a [u8], bare_images: bool) -> Result<()> {
+    /// How much is searched between chances to let go of pages.
+    const STRIDE: usize = 1 << 20;
+    walker.spend(bytes.len())?;
+    while !bytes.is_empty() {
+        walker.reach(bytes);
+        let Some(start) = next_signature(bytes, STRIDE) else {
+            bytes = &bytes[bytes.len().min(STRIDE)..];
+            continue;
+        };
+        bytes = &bytes[start..];
+        let is_wanted = bare_images || !bytes.starts_with(elf::MAGIC);
+        let length = if is_wanted {
+            candidate(walker, bytes)
+        } else {
+            None
+        };
+        bytes = &bytes[length.unwrap_or(1)..];
+    }
+    Ok(())
+}
+
+/// The first offset below `limit` at which a signature starts.
+fn next_signature(bytes: &[u8], limit: usize) -> Option<usize> {
+    let end = bytes.len().min(limit);
+    let is_suspect = |&start: &usize| bytes[start..].first_chunk().is_none_or(may_hold_signature);
+    let mut offsets = (0..end)
+        .step_by(BLOCK)
+        .filter(is_suspect)
+        .flat_map(|start| start..end.min(start + BLOCK));
+    offsets.find(|&offset| {
+        SIGNATURES
+            .iter()
+            .any(|signature| bytes[offset..].starts_with(signature))
+    })
+}
+
+/// Compares the second and third bytes of every signature at every offset. It has no branch, so
+/// that it compiles to vector code, which is as fast as memory and beats a search for each.
+fn may_hold_signature(block: &[u8; BLOCK + 2]) -> bool {
+    let mut found = 0_u8;
+    for offset in 0..BLOCK {
+        for signature in SIGNATURES {
+            found |= u8::from(block[offset + 1] == signature[1])
+                & u8::from(block[offset + 2] == signature[2]);
+        }
+    }
+    found != 0
+}
+
+/// Lists what starts here and returns its length, or lists nothing.
+fn candidate<'a>(walker: &mut Walker<'a>, bytes: &'a [u8]) -> Option<usize> {
+    let (entries, damage) = (walker.listing.entries.len(), walker.listing.damage.len());
+    let length = if bytes.starts_with(elf::MAGIC) {
+        ImageKind::of(bytes)?;
+        walker.spend(elf::table_bytes(bytes)).ok()?;
+        let image = &bytes[..Elf::parse(bytes)
+            .ok()
+            .filter(|elf| !elf.sections.is_empty())?
+            .end as usize];
+        walker.image(image, None).map(|()| image.len())
+    } else {
+        walker.container(bytes)
+    };
+    if walker.listing.entries.len() == entries {
+        walker.listing.damage.truncate(damage);
+        return None;
+    }
+    // Part of it was listed, so it is real, and damaged.
+    length
+        .map_err(|error| walker.within("", |_| Err(error)))
+        .ok()
+}

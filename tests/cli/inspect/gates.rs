@@ -1,0 +1,131 @@
+//! The checks for CI.
+
+use super::*;
+use serde_json::json;
+
+#[test]
+fn require_separates_native_code_from_ptx_and_nothing() {
+    let folder = folder(&[
+        ("both", &fixture("zstd.fatbin")),
+        ("hopper", &fixture("lz4.fatbin")),
+        ("notes", b"text"),
+    ]);
+    let inspect = |flags: &str| inspect_in(folder.path(), &format!(". {flags}"));
+    let report = inspect("--require sm_80,sm_90,sm_120 --json")
+        .exits(1)
+        .valid("inspect");
+    assert_eq!(
+        column(&report["requirements"], "code"),
+        json!([
+            "ptx-only", "native", "ptx-only", "absent", "native", "absent"
+        ])
+    );
+    assert_eq!(
+        column(&report["findings"], "file"),
+        json!(["./both", "./both", "./hopper", "./hopper"])
+    );
+    inspect("--require sm_90").exits(0).says("Skipped 1 file");
+    inspect_in(
+        folder.path(),
+        "both notes --require sm_120 --allow-ptx --images",
+    )
+    .exits(0)
+    .says("PTX only");
+}
+
+#[test]
+fn require_knows_features_and_generic_targets() {
+    inspect("compressed.bundle --require gfx90a:xnack-,gfx90a:sramecc+:xnack+,gfx1100").exits(0);
+    inspect("compressed.bundle --require gfx906")
+        .exits(1)
+        .says("the file has gfx11-generic");
+    let with_xnack = patched(fixture("accumulators.hsaco"), 49, &[0x07]);
+    inspect_bytes(&with_xnack, "--require gfx90a:xnack-")
+        .exits(1)
+        .says("needs xnack+");
+    inspect("local-v5.hsaco --require gfx90a:xnack-")
+        .exits(1)
+        .says("processor gfx906");
+    inspect("hip-rdc.o --require gfx90a")
+        .exits(1)
+        .says("compiled and linked first");
+    inspect("kpack.so lz4.fatbin --require sm_90")
+        .exits(1)
+        .says("kpack");
+}
+
+#[test]
+fn the_spill_gate_names_the_kernel_and_the_count() {
+    // ptxas -v reports 52 bytes each of spill stores and loads, which is 26 instructions.
+    inspect("pressure-40.cubin --no-spills")
+        .exits(1)
+        .says("pressure has 26 spill or refill instructions");
+    inspect("pressure-40.cubin --max-spills 26").exits(0);
+    let report = report("pressure-40.hsaco --no-spills", 1);
+    assert_eq!(column(&report["findings"], "kernel"), json!(["pressure"]));
+    // The other kernel has an array in private memory, which is no spill.
+    inspect("pressure-8.hsaco pressure-8.cubin --no-spills").exits(0);
+}
+
+#[test]
+fn limits_hold_to_the_last_unit() {
+    for (selection, passes, fails) in [
+        ("accumulators.hsaco --max-registers", "136", "135"),
+        ("accumulators.hsaco --min-occupancy", "37.5", "38"),
+        (
+            "kernels-sm_80.cubin --dyn-shared 100 --max-shared",
+            "500",
+            "499",
+        ),
+        ("pressure-8.cubin --max-private", "256", "255"),
+    ] {
+        report(&format!("{selection} {passes}"), 0);
+        report(&format!("{selection} {fails}"), 1);
+    }
+}
+
+#[test]
+fn a_gate_with_nothing_to_judge_does_not_pass() {
+    inspect("kernels-sm_80.ptx --no-spills")
+        .exits(1)
+        .says("no compiled kernel");
+    inspect("pressure-8.hsaco --baseline pressure-8.cubin --no-regressions")
+        .exits(1)
+        .says("same name and target");
+    inspect("src --require sm_90")
+        .exits(2)
+        .says("found no GPU code");
+    inspect("pressure-8.hsaco --baseline build.sh")
+        .exits(2)
+        .says("cannot use the baseline");
+}
+
+#[test]
+fn only_spills_beyond_the_baseline_fail() {
+    for kind in ["hsaco", "cubin"] {
+        let compare = |new, old, flag| {
+            inspect(&format!(
+                "pressure-{new}.{kind} --baseline pressure-{old}.{kind} {flag}"
+            ))
+        };
+        for flag in ["--no-spills", "--no-regressions"] {
+            compare(40, 40, flag).exits(0).says("2 unchanged");
+            compare(40, 60, flag).exits(0);
+            compare(60, 40, flag).exits(1);
+            compare(40, 8, flag).exits(1);
+        }
+    }
+}
+
+#[test]
+fn a_comparison_shows_each_delta() {
+    let arguments = "pressure-40.cubin --baseline pressure-8.cubin";
+    inspect(arguments)
+        .exits(0)
+        .says("0 -> 26 (+26)")
+        .says("0 -> 56 (+56)")
+        .says("occupancy %");
+    let changes = report(arguments, 0)["comparison"]["changes"].take();
+    assert_eq!(column(&changes, "name"), json!(["pressure"]));
+    assert_eq!(changes[0]["after"]["registers"], 32);
+}
