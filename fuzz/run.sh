@@ -25,10 +25,21 @@ metadata.cargo-fuzz = true
 
 [workspace]
 
+[lib]
+name = "offload"
+path = "lib.rs"
+
+[profile.release]
+opt-level = 1
+
 [dependencies]
 libfuzzer-sys = "0.4"
-offload = { path = "$root" }
+$(grep -E '^(anyhow|cpp_demangle|lz4_flex|mem|miniz_oxide|object|rmp-serde|rustc-demangle|serde|zstd)' "$root/Cargo.toml")
 EOF
+# Only the readers are built: instrumenting the emulator too would take minutes.
+for module in error.rs text.rs image/mod.rs target/mod.rs; do
+  printf '#[path = "%s"]\npub mod %s;\n' "$root/src/$module" "${module%%[./]*}"
+done >lib.rs
 for target in "${all[@]}"; do
   printf '\n[[bin]]\nname = "%s"\npath = "%s.rs"\n' "$target" "$target" >>Cargo.toml
   cat >"$target.rs" <<EOF

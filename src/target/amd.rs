@@ -80,6 +80,8 @@ pub fn unit(arch: &str, wave_size: Option<u32>, wgp_mode: bool) -> Option<Unit> 
     let (shared_per_group, shared_granule) = match family {
         Gfx6 => (32 << 10, 256),
         Cdna4 => (160 << 10, 1280),
+        // RDNA 2 doubled the granule, which LLVM's tables do not show.
+        Rdna2 | RdnaLarge => (64 << 10, 1024),
         _ => (64 << 10, 512),
     };
     let is_rdna = family >= Rdna1;

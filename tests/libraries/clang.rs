@@ -45,7 +45,7 @@ fn source(has_accumulators: bool) -> String {
     let mut registers = vec![
         "v0", "v24", "v40", "v63", "v64", "v84", "v96", "v127", "v168", "v255", "s73", "s85", "s95",
     ];
-    registers.extend(["a40", "a127"].iter().filter(|_| has_accumulators));
+    registers.extend(["a40", "a90"].iter().filter(|_| has_accumulators));
     let shared = [
         1, 2048, 2049, 4097, 6553, 9300, 13000, 21800, 32768, 32769, 65536,
     ];
@@ -58,7 +58,7 @@ fn source(has_accumulators: bool) -> String {
         for block in BLOCKS {
             source += &format!(
                 "__attribute__((reqd_work_group_size({block}, 1, 1))) kernel void k{block}_{number}(void) {{
-                    local char tile[{bytes}];
+                    local char tile[({bytes} + GRANULE - 1) / GRANULE * GRANULE];
                     __asm__ volatile(\"\" :: \"v\"(tile) : \"{register}\");
                 }}\n"
             );
@@ -67,20 +67,32 @@ fn source(has_accumulators: bool) -> String {
     source
 }
 
+/// The bytes in which the hardware allocates shared memory. clang 22 leaves that rounding out of
+/// its figure, so it is asked about the rounded size, and `inspect` about the size as written.
+fn shared_granule(build: &str) -> u32 {
+    match build {
+        "gfx950" => 1280,
+        _ if build.starts_with("gfx1") && build != "gfx1010" => 1024,
+        _ => 512,
+    }
+}
+
 fn agrees(build: &str) {
     let folder = tempfile::tempdir().unwrap();
     let has_accumulators = ["gfx908", "gfx90a", "gfx942", "gfx950"].contains(&build);
     std::fs::write(folder.path().join("k.cl"), source(has_accumulators)).unwrap();
-    let flags = format!(
-        "-target amdgcn-amd-amdhsa -nogpulib -O1 -w -c k.cl -Rpass-analysis=kernel-resource-usage -mcpu={build}"
-    );
-    let remarks = support::finish(
-        Command::new(CLANG)
+    let compile = |granule| {
+        let flags = format!(
+            "-target amdgcn-amd-amdhsa -nogpulib -O1 -w -c k.cl -DGRANULE={granule} -mcpu={build}"
+        );
+        let mut clang = Command::new(CLANG);
+        clang
             .args(flags.split(' '))
-            .current_dir(&folder),
-    )
-    .exits(0)
-    .stderr;
+            .arg("-Rpass-analysis=kernel-resource-usage");
+        support::finish(clang.current_dir(&folder)).exits(0).stderr
+    };
+    let remarks = compile(shared_granule(build));
+    compile(1);
     let values = |label| {
         remarks
             .split(label)
@@ -91,7 +103,8 @@ fn agrees(build: &str) {
         .zip(values("Occupancy [waves/SIMD]: "))
         .collect();
 
-    let (mut compared, mut differences) = (0, Vec::new());
+    let simds = if build.ends_with("-mcumode") { 2 } else { 4 };
+    let mut compared = 0;
     for block in BLOCKS {
         for kernel in &inspect(
             &folder.path().join("k.o"),
@@ -99,29 +112,21 @@ fn agrees(build: &str) {
         )[0]
         .kernels
         {
-            let (ours, theirs) = (
-                kernel.occupancy.as_ref().unwrap(),
-                theirs[kernel.name.as_str()],
-            );
-            // clang gives a figure even where a whole group does not fit the register file.
-            if ours.groups_per_unit == 0 {
-                assert!(
-                    theirs.parse::<u32>().unwrap() * 4 * 64 < 2 * block,
-                    "{}",
-                    kernel.name
-                );
-            } else if ours.waves_per_simd.to_string() == theirs {
-                compared += 1;
+            let ours = kernel.occupancy.as_ref().unwrap();
+            let theirs: u32 = theirs[kernel.name.as_str()].parse().unwrap();
+            // clang gives a figure even where that many waves do not make up one group.
+            let expected = if theirs * simds * kernel.wave_size.unwrap() < block {
+                0
             } else {
-                differences.push(format!(
-                    "{} with {:?} shared: {} against {theirs}",
-                    kernel.name, kernel.static_shared, ours.waves_per_simd
-                ));
-            }
+                theirs
+            };
+            assert_eq!(
+                ours.waves_per_simd, expected,
+                "{} with {:?} shared",
+                kernel.name, kernel.static_shared
+            );
+            compared += 1;
         }
     }
-    assert!(
-        differences.is_empty() && compared >= 100,
-        "{compared} agree; these do not: {differences:#?}"
-    );
+    assert!(compared >= 120);
 }

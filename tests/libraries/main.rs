@@ -42,6 +42,7 @@ struct Kernel {
     scalar_registers: Option<u64>,
     static_shared: Option<u64>,
     argument_bytes: u64,
+    wave_size: Option<u32>,
     occupancy: Option<offload::target::Occupancy>,
 }
 

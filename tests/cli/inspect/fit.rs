@@ -29,6 +29,9 @@ fn occupancy_equals_the_cuda_drivers() {
             .iter()
             .find(|kernel| kernel["name"] == name)
             .unwrap();
+        // The driver's figure ignores launch bounds, though it would refuse the launch.
+        let exceeds_bound = name == "bounded_256" && block.parse::<u32>().unwrap() > 256;
+        let groups = if exceeds_bound { "0" } else { groups };
         let found = [
             &kernel["registers"],
             &kernel["static_shared"],
