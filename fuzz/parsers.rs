@@ -23,11 +23,9 @@ pub fn containers(bytes: &[u8]) {
     }
 }
 
-pub fn hsaco(bytes: &[u8]) {
+/// AMD code objects and cubins.
+pub fn images(bytes: &[u8]) {
     image(ImageKind::Hsaco, bytes);
-}
-
-pub fn cubin(bytes: &[u8]) {
     image(ImageKind::Cubin, bytes);
 }
 

@@ -1,14 +1,14 @@
 #!/usr/bin/env bash
 # Fuzzes the readers with cargo-fuzz, on stable Rust.
 #
-#   fuzz/run.sh [SECONDS [TARGET...]]     600 seconds for each of text, cubin, hsaco and containers
+#   fuzz/run.sh [SECONDS [TARGET...]]     600 seconds for each of text, images and containers
 #
 # The fuzz package is assembled under target/fuzz: a second package with binaries in the repository
 # would break `cargo install --git`. The corpus stays there, and so do any failing inputs.
 set -euo pipefail
 root=$(realpath "$(dirname "$0")/..")
 seconds=${1:-600}
-all=(text cubin hsaco containers)
+all=(text images containers)
 chosen=("${@:2}")
 ((${#chosen[@]})) || chosen=("${all[@]}")
 package=$root/target/fuzz
@@ -52,11 +52,12 @@ EOF
   mkdir -p "corpus/$target"
 done
 
-seed() { find "$fixtures" -type f -size -32k "${@:2}" -exec sh -c 'cp "$1" "$2/$(cksum <"$1" | tr " " -)"' _ {} "corpus/$1" \;; }
-seed hsaco -name '*.hsaco'
-seed cubin -name '*.cubin'
-seed text '(' -name '*.ptx' -o -name '*.json' ')'
-seed containers -regex '.*\.\(fatbin\|bundle\|offload\|o\|obj\|so\|a\|dll\|host\)'
+seed() {
+  (cd "$fixtures" && find . -regextype egrep -regex ".*\.($2)" -size -32k -exec cp --parents -t "$package/corpus/$1" {} +)
+}
+seed images 'hsaco|cubin'
+seed text 'ptx|json'
+seed containers 'fatbin|bundle|offload|o|so|a|dll|host'
 grep -oh '_Z[A-Za-z0-9_]*' "$fixtures/formats/kernels-sm_80.ptx" | sort -u | while read -r name; do
   printf %s "$name" >"corpus/text/$name"
 done

@@ -50,8 +50,7 @@ fn no_damage_to_a_file_makes_a_reader_panic() {
     for file in std::fs::read_dir(FIXTURES).unwrap() {
         let name = file.unwrap().file_name().into_string().unwrap();
         let parser = match name.rsplit('.').next().unwrap() {
-            "hsaco" => parsers::hsaco,
-            "cubin" => parsers::cubin,
+            "hsaco" | "cubin" => parsers::images,
             "ptx" => parsers::text,
             "fatbin" | "bundle" | "offload" | "o" | "so" | "a" | "dll" => parsers::containers,
             _ => continue,
