@@ -4,7 +4,7 @@
 Usage: benches/emulator.py [OFFLOAD]     (default: target/release/offload; CLANG: default clang-22)
 
 Each figure is the best of several runs, taken in turn so that a busy spell hits both sides. The
-exit code is 1 if a ratio misses its target.
+exit code is 1 if a ratio misses its target. It needs GNU time.
 """
 
 import os
@@ -14,7 +14,6 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
 
 HERE = Path(__file__).resolve().parent
 CLANG = os.environ.get("CLANG", "clang-22")
@@ -26,32 +25,30 @@ VECTOR_OPERATIONS_PER_STEP = 9
 LIMITS = {"gfx90a": 3.0, "gfx1100": 5.0}
 
 
-class Cost(NamedTuple):
-    seconds: float
-    mebibytes: float
-
-
-def cost(command: list[str], output: Path) -> Cost:
+def seconds(command: list[str], output: Path) -> float:
     with output.open("wb") as file:
         start = time.perf_counter()
-        process = subprocess.Popen(command, stdout=file)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode != 0:
-        sys.exit(f"failed: {' '.join(command)}")
-    return Cost(seconds, usage.ru_maxrss / 1024)
+        subprocess.run(command, stdout=file, check=True)
+        return time.perf_counter() - start
 
 
-def best(folder: Path, *commands: list[str]) -> list[Cost]:
+def best(folder: Path, *commands: list[str]) -> list[float]:
     rounds = [
         [
-            cost(command, folder / f"stdout{index}")
+            seconds(command, folder / f"stdout{index}")
             for index, command in enumerate(commands)
         ]
         for _ in range(RUNS)
     ]
-    return [min(costs) for costs in zip(*rounds, strict=True)]
+    return [min(times) for times in zip(*rounds, strict=True)]
+
+
+def peak_mebibytes(command: list[str]) -> float:
+    """Through GNU time, because a direct child's peak would start at this interpreter's size."""
+    result = subprocess.run(
+        ["time", "--format=%M", *command], capture_output=True, check=True
+    )
+    return int(result.stderr.split()[-1]) / 1024
 
 
 def compile_for(arch: str, name: str, folder: Path) -> str:
@@ -107,29 +104,29 @@ def measure(
     if saved.read_bytes() != (folder / "stdout0").read_bytes():
         sys.exit(f"{arch}: the emulator's result differs from the native one")
     plain, checked = best(folder, reducing(256, 200), reducing(256, 200, "--check"))
-    small, large = best(folder, reducing(10_000, 1), reducing(100_000, 1))
+    small, large = (peak_mebibytes(reducing(groups, 1)) for groups in (10_000, 100_000))
 
     def row(
         name: str, a: float, b: float, unit: str, meets: Callable[[float], bool]
     ) -> tuple[str, str, bool]:
         return f"{arch} {name}", f"{a:.3f} / {b:.3f} {unit} = {a / b:.2f}", meets(a / b)
 
-    rate = THREADS * STEPS * VECTOR_OPERATIONS_PER_STEP / one.seconds / 1e6
+    rate = THREADS * STEPS * VECTOR_OPERATIONS_PER_STEP / one / 1e6
     return [
         row(
             "one thread / native",
-            one.seconds,
-            host.seconds,
+            one,
+            host,
             "s",
             lambda r: r <= LIMITS[arch],
         ),
         (f"{arch} one thread", f"{rate:.0f} million lane-instructions a second", True),
-        row("one thread / two", one.seconds, two.seconds, "s", lambda r: r >= 1.7),
-        row("--check / plain", checked.seconds, plain.seconds, "s", lambda r: r <= 4),
+        row("one thread / two", one, two, "s", lambda r: r >= 1.7),
+        row("--check / plain", checked, plain, "s", lambda r: r <= 4),
         row(
             "ten times the grid",
-            large.mebibytes,
-            small.mebibytes,
+            large,
+            small,
             "MiB",
             lambda r: r <= 1.1,
         ),

@@ -84,6 +84,7 @@ def formats(generation: int) -> list[Format]:
     found += graphics_formats(generation)
     if generation >= 11:
         found.append(Format("vopd", "110010", 17, 5, (8 << 22,)))
+    off: tuple[int, ...]
     if generation == 12:
         off = (0x7C, 0x7C | 1 << 52)
         return [

@@ -271,7 +271,7 @@ impl Races {
             event.thread = (touch.first_thread + lane) as u16;
             for word in &mut self.words[offset as usize / 4..][..count] {
                 let history = &mut word.whole;
-                let is_simple = offset % 4 == 0
+                let is_simple = offset.is_multiple_of(4)
                     && word.bytes.is_none()
                     && history.atomics.0[0].time <= group_start
                     && is_ordered(&history.write);

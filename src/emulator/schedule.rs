@@ -28,6 +28,7 @@ const MAX_BATCH: u64 = 64;
 /// How many groups may be under way at once unless the launch is cooperative.
 const MAX_RESIDENT_GROUPS: usize = 1024;
 const MAX_RESIDENT_THREADS: usize = 1 << 18;
+const MAX_JOBS: usize = 1024;
 const MAX_FINDINGS: usize = 20;
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -132,7 +133,7 @@ pub fn run(dispatch: &Dispatch, options: &Options) -> Completion {
                 .jobs
                 .or_else(|| std::thread::available_parallelism().ok());
             let unclaimed = total.saturating_sub(schedule.next.load(Relaxed));
-            for _ in 0..unclaimed.min(jobs.map_or(0, |jobs| jobs.get() as u64 - 1)) {
+            for _ in 0..unclaimed.min(jobs.map_or(0, |jobs| jobs.get().min(MAX_JOBS) as u64 - 1)) {
                 let help = || Worker::new(&schedule).run(&mut |_| {});
                 // The threads that did start finish the work.
                 if std::thread::Builder::new()

@@ -2,7 +2,7 @@
 
 use super::Variant;
 use super::lanes::{Operation, Type, plain_binary, plain_ternary, plain_unary, unary};
-use super::small_float::{Float8, Rounding};
+use super::small_float::{Float8, Rounding, saturated};
 
 fn pack(low: u32, high: u32) -> u32 {
     low & 0xffff | high << 16
@@ -70,8 +70,8 @@ pub fn operation(name: &str, variant: Variant) -> Option<Operation> {
         "pk_i16_f32" => plain_binary(|a: f32, b: f32| pack(a as i16 as u32, b as i16 as u32)),
         "pk_u16_u32" => plain_binary(|a: u32, b: u32| pack(a.min(0xffff), b.min(0xffff))),
         "pk_i16_i32" => plain_binary(|a: u32, b: u32| {
-            let saturated = |value: u32| (value as i32).clamp(-0x8000, 0x7fff) as u32;
-            pack(saturated(a), saturated(b))
+            let short = |value: u32| (value as i32).clamp(-0x8000, 0x7fff) as u32;
+            pack(short(a), short(b))
         }),
         "pk_u8_f32" => plain_ternary(|value: f32, byte: u32, old: u32| {
             let shift = 8 * (byte & 3);
@@ -95,6 +95,12 @@ fn eight_bit(name: &str, variant: Variant) -> Option<Operation> {
         );
     }
     let format = format(name.strip_prefix("pk_")?.strip_suffix("_f32")?)?;
-    let operation = plain_binary(move |a: f32, b: f32| format.round(a) | format.round(b) << 8);
+    let largest = if variant.clamps_overflow {
+        format.largest_value()
+    } else {
+        f32::INFINITY
+    };
+    let narrow = move |value| format.round(saturated(value, largest));
+    let operation = plain_binary(move |a: f32, b: f32| narrow(a) | narrow(b) << 8);
     Some(operation.giving(Type::U16))
 }

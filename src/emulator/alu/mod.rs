@@ -26,6 +26,8 @@ pub struct Variant {
     pub clamp: bool,
     /// A signalling NaN makes `min` and `max` give NaN.
     pub ieee: bool,
+    /// A finite value too large for an 8-bit float becomes the largest one.
+    pub clamps_overflow: bool,
     /// Which of the first two sources of a mixed-sign dot product are signed.
     pub signed: [bool; 2],
 }

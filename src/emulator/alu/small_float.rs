@@ -49,6 +49,15 @@ pub fn round_to_odd(value: f64) -> f32 {
     f32::from_bits((nearest.to_bits() - u32::from(overshot)) | u32::from(inexact))
 }
 
+/// What the mode that clamps overflow does before narrowing. An infinity stays one.
+pub fn saturated(value: f32, largest: f32) -> f32 {
+    if value.is_finite() {
+        value.clamp(-largest, largest)
+    } else {
+        value
+    }
+}
+
 /// A rounding mode, numbered as in the MODE register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rounding {
@@ -118,6 +127,10 @@ impl Float8 {
         }
     }
 
+    pub fn largest_value(self) -> f32 {
+        self.to_f32(self.largest())
+    }
+
     /// Widens the low 8 bits.
     pub fn to_f32(self, bits: u32) -> f32 {
         let (negative, code) = (bits & 0x80 != 0, bits & 0x7f);
@@ -179,7 +192,7 @@ mod tests {
             ("bf8", Isa::Gfx120, 57344.0),
         ] {
             let format = Float8::named(name, isa).unwrap();
-            assert_eq!(format.to_f32(format.largest()), largest);
+            assert_eq!(format.largest_value(), largest);
             for bits in (0..256).filter(|&bits| !format.to_f32(bits).is_nan()) {
                 assert_eq!(format.round(format.to_f32(bits)), bits, "{name} on {isa:?}");
             }

@@ -287,7 +287,7 @@ pub fn lane_value(rows: &[Row], row: RowId, wide: bool, lane: usize) -> u64 {
 pub fn each_atomic(
     op: &Access,
     each: &mut Lanes,
-    mut update: impl FnMut(usize, &dyn Fn(u64) -> u64) -> Result<u64, Finding>,
+    mut update: impl FnMut(usize, &dyn Fn(u64) -> u64) -> Result<u64, Box<Finding>>,
 ) -> Executed {
     let Transfer::Atomic {
         atomic,
@@ -300,7 +300,7 @@ pub fn each_atomic(
     for lane in lanes(each.active) {
         let [a, b] = operands.map(|row| lane_value(&each.half.rows, row, atomic.wide, lane));
         let old = update(lane, &|old| (atomic.function)(old, a, b));
-        let old = old.map_err(|finding| each.fault(lane, finding))?;
+        let old = old.map_err(|finding| each.fault(lane, *finding))?;
         if let Some(row) = returns.map(usize::from) {
             each.half.rows[row][lane] = old as u32;
             if atomic.wide {

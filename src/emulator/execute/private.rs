@@ -16,7 +16,7 @@ pub fn access(op: &Access, each: &mut Lanes, offsets: &Row, allowed: u32) -> Exe
     // Spills and most variables are whole words at one offset, which makes them whole rows.
     let first = offsets[active.trailing_zeros() as usize % offsets.len()];
     let is_uniform = active & mask_where(offsets, |offset| offset != first) == 0;
-    if !is_uniform || (first | op.bytes) % 4 != 0 {
+    if !is_uniform || !(first | op.bytes).is_multiple_of(4) {
         return lane_by_lane(op, each, offsets);
     }
     let words = first as usize / 4..(first + op.bytes) as usize / 4;

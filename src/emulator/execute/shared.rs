@@ -115,8 +115,8 @@ fn load<const BYTES: usize>(memory: &[u8], offsets: &Row, active: u32, rows: &mu
     each_lane(active, |lane| {
         let (start, mut value) = (offsets[lane] as usize, [0; 16]);
         value[..BYTES].copy_from_slice(&memory[start..start + BYTES]);
-        for word in 0..BYTES.div_ceil(4) {
-            rows[word][lane] = u32::from_le_bytes(value.as_chunks().0[word]);
+        for (row, &word) in rows.iter_mut().zip(value.as_chunks().0) {
+            row[lane] = u32::from_le_bytes(word);
         }
     });
 }

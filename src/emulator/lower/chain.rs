@@ -4,7 +4,7 @@
 use super::operand::FIRST_VGPR;
 use super::{Lowered, Translator, unsupported};
 use crate::emulator::alu::lanes::{Operation, Slots, Subnormals, Type, binary, plain_unary, unary};
-use crate::emulator::alu::small_float::{Rounding, f16_to_f32, f32_to_f16};
+use crate::emulator::alu::small_float::{Rounding, f16_to_f32, f32_to_f16, saturated};
 use crate::emulator::op::{Broadcast, Op, Step, VectorOp};
 use crate::emulator::wave::{Mode, RowId, Scalar, row, sgpr};
 
@@ -299,9 +299,6 @@ impl Translator<'_> {
         {
             return unsupported(format!("the rounding mode {rounding:?}"));
         }
-        if result == Type::F16 && self.mode.has(Mode::FP16_OVERFLOW) {
-            return unsupported("the mode that clamps half-precision overflow");
-        }
 
         let mut rows = [row::LANE; 3];
         for ((row, &operand), kind) in rows.iter_mut().zip(operands).zip(sources) {
@@ -314,6 +311,10 @@ impl Translator<'_> {
             row = self.scale_and_clamp(row, result == Type::F64, modifiers);
         } else if modifiers.scale != 0 && !sources[0].is_float() {
             return unsupported("an output modifier");
+        }
+        if result == Type::F16 && self.mode.has(Mode::FP16_OVERFLOW) {
+            let largest = half::f16::MAX.to_f32();
+            row = self.step(plain_unary(move |value| saturated(value, largest)), &[row]);
         }
         row = match (result, rounding) {
             (Type::F16, Rounding::NearestEven) => self.step(unary(f32_to_f16), &[row]),

@@ -82,7 +82,7 @@ fn indexed(wave: &mut Wave, base: RowId, index: u32) -> Option<RowId> {
     let found = u32::from(base).wrapping_add(index);
     let found = RowId::try_from(found)
         .ok()
-        .filter(|found| (row::VGPR0..row::AGPR0).contains(found))?;
+        .filter(|found| index == 0 || (row::VGPR0..row::AGPR0).contains(found))?;
     wave.reserve_rows(usize::from(found) + 1);
     Some(found)
 }
@@ -215,21 +215,25 @@ impl Translator<'_> {
         let swaps = name.starts_with("swap");
         let destination = self.vgprs(number, 1);
         let source = match name {
-            "movreld_b32" if first < FIRST_VGPR => Err(self.scalar(first, Type::U32)?),
-            _ => Ok(self.vgpr_source(first, 1)?),
+            "movreld_b32" if first < FIRST_VGPR => {
+                let (value, held) = (
+                    self.rows_of(Place::Code(first), Type::U32)?,
+                    self.temporary(1),
+                );
+                self.copy(value, held);
+                held
+            }
+            _ => self.vgpr_source(first, 1)?,
         };
         self.custom(move |wave| {
             let (from, to) = offsets(wave.word(sgpr::M0));
             // Out of range, the hardware reads v0 and drops the write.
-            let from = source.map(|source| indexed(wave, source, from).unwrap_or(row::VGPR0));
+            let from = indexed(wave, source, from).unwrap_or(row::VGPR0);
             let Some(to) = indexed(wave, destination, to) else {
                 return;
             };
-            let values = from.map_or_else(
-                |scalar| [wave.read(scalar) as u32; 64],
-                |from| wave.gather(from),
-            );
-            if let (true, Ok(from)) = (swaps, from) {
+            let values = wave.gather(from);
+            if swaps {
                 wave.scatter(from, &wave.gather(to), wave.exec());
             }
             wave.scatter(to, &values, wave.exec());

@@ -1,4 +1,4 @@
-//! Loads, stores and atomics of every memory space.
+//! Loads, stores and atomics: what all spaces share, and the scalar, flat and buffer encodings.
 
 use super::chain::{Masks, Part, Place};
 use super::{Lowered, Translator, Unsupported, unsupported};
@@ -12,22 +12,22 @@ use crate::emulator::wave::{RowId, Scalar, row, sgpr};
 
 /// What the mnemonic of a load or store says, in any generation's spelling.
 #[derive(Clone, Copy, Default)]
-struct Shape {
-    stores: bool,
-    bytes: u32,
+pub struct Shape {
+    pub stores: bool,
+    pub bytes: u32,
     signed: bool,
     /// Set if only half of the register takes part: true for the upper one.
     half: Option<bool>,
     /// For the data-share forms with two addresses: elements in one step of each offset.
-    stride: Option<u32>,
+    pub stride: Option<u32>,
     /// The lane's number stands in for an address register.
-    by_lane: bool,
+    pub by_lane: bool,
     /// What is loaded goes to shared memory, not to a register.
     to_shared: bool,
 }
 
 impl Shape {
-    fn parse(name: &str) -> Lowered<Self> {
+    pub fn parse(name: &str) -> Lowered<Self> {
         let mut shape = Self::default();
         for word in name.split('_') {
             match word {
@@ -55,16 +55,30 @@ impl Shape {
         }
         Ok(shape)
     }
+}
 
-    fn words(self) -> u16 {
-        self.bytes.div_ceil(4) as u16
+#[derive(Clone, Copy)]
+pub enum Action {
+    Move(Shape),
+    Atomic(Atomic),
+}
+
+impl Action {
+    pub fn atomic(name: &str) -> Lowered<Self> {
+        named_atomic(name).map(Self::Atomic)
+    }
+
+    /// Of one operand.
+    pub fn words(self) -> u16 {
+        match self {
+            Self::Move(shape) => shape.bytes.div_ceil(4) as u16,
+            Self::Atomic(atomic) => 1 + u16::from(atomic.wide),
+        }
     }
 }
 
-struct SharedFields {
-    address: RowId,
-    data: [RowId; 2],
-    destination: RowId,
+pub fn named_atomic(name: &str) -> Lowered<Atomic> {
+    atomic::operation(name).ok_or(Unsupported::Opcode)
 }
 
 /// The fields that the flat, scratch, global and buffer encodings have in common.
@@ -89,7 +103,7 @@ impl Translator<'_> {
     }
 
     /// A load into, or a store from, the registers at `data`.
-    fn transfer(&mut self, shape: Shape, address: Address, offset: i32, data: RowId) {
+    pub(super) fn transfer(&mut self, shape: Shape, address: Address, offset: i32, data: RowId) {
         if shape.stores {
             let mut from = data;
             if shape.half == Some(true) {
@@ -128,7 +142,7 @@ impl Translator<'_> {
     }
 
     /// A row with four times each lane's number, plus the low half of M0 if `from_m0`.
-    fn lane_addresses(&mut self, from_m0: bool) -> Lowered<RowId> {
+    pub(super) fn lane_addresses(&mut self, from_m0: bool) -> Lowered<RowId> {
         let base = if from_m0 {
             Scalar::Word(sgpr::M0)
         } else {
@@ -144,137 +158,7 @@ impl Translator<'_> {
         Ok(addresses)
     }
 
-    fn shared_fields(&mut self, words: u16) -> Lowered<SharedFields> {
-        if self.generation < 12 && self.bit(if self.generation == 9 { 16 } else { 17 }) {
-            return unsupported("the global data share");
-        }
-        let accumulator = self.isa.has_unified_registers() && self.bit(25);
-        Ok(SharedFields {
-            address: self.vgprs(self.field(39, 32), 1),
-            data: [40, 48].map(|low| self.registers(self.field(low + 7, low), words, accumulator)),
-            destination: self.registers(self.field(63, 56), 2 * words, accumulator),
-        })
-    }
-
-    /// Two exchanges, whose results wait in temporaries because they may overwrite the operands.
-    fn exchange_two(&mut self, name: &str) -> Lowered {
-        let words = if name.ends_with("b64") { 2 } else { 1 };
-        let swap =
-            atomic::operation(&format!("swap_b{}", 32 * words)).ok_or(Unsupported::Opcode)?;
-        let stride = if name.contains("64_rtn") { 64 } else { 1 };
-        let (fields, results) = (self.shared_fields(words)?, self.temporary(2 * words));
-        for (index, data) in (0..).zip(fields.data) {
-            let steps = self.field(8 * u32::from(index) + 7, 8 * u32::from(index));
-            let offset = (steps * stride * 4 * u32::from(words)) as i32;
-            let returns = Some(results + index * words);
-            self.atomic(
-                swap,
-                Address::Shared(fields.address),
-                offset,
-                [data; 2],
-                returns,
-            );
-        }
-        for word in 0..2 * words {
-            self.copy(results + word, fields.destination + word);
-        }
-        Ok(())
-    }
-
-    /// Adds or subtracts the number of active lanes, and gives them all the old value.
-    fn count_lanes(&mut self, name: &str) -> Lowered {
-        let step = atomic::operation(if name == "append" {
-            "add_u32"
-        } else {
-            "sub_u32"
-        });
-        let destination = self.shared_fields(1)?.destination;
-        let (address, one) = (self.temporary(1), self.temporary(1));
-        self.custom(move |wave| {
-            wave.scatter(address, &[wave.word(sgpr::M0) & 0xffff; 64], u64::MAX);
-            wave.scatter(one, &[1; 64], u64::MAX);
-        });
-        let (step, offset) = (step.ok_or(Unsupported::Opcode)?, self.field(15, 0) as i32);
-        self.atomic(
-            step,
-            Address::Shared(address),
-            offset,
-            [one; 2],
-            Some(destination),
-        );
-        self.custom(move |wave| {
-            let old = wave.lane(destination, wave.first_lane());
-            wave.scatter(destination, &[old; 64], wave.exec());
-        });
-        Ok(())
-    }
-
-    pub(super) fn data_share(&mut self) -> Lowered {
-        let name = self.bare_name();
-        if name.contains("permute") || name == "swizzle_b32" {
-            self.shuffle(name);
-            return Ok(());
-        }
-        if name.contains("xchg2") || name.contains("xchg_2addr") {
-            return self.exchange_two(name);
-        }
-        if matches!(name, "append" | "consume") {
-            return self.count_lanes(name);
-        }
-        let is_move = ["read", "write", "load_", "store_"]
-            .iter()
-            .any(|verb| name.starts_with(verb));
-        let kind = match is_move {
-            true => Ok(Shape::parse(name)?),
-            false => Err(atomic::operation(&name.replace("_rtn", "")).ok_or(Unsupported::Opcode)?),
-        };
-
-        let words = kind.map_or_else(|atomic| 1 + u16::from(atomic.wide), Shape::words);
-        let SharedFields {
-            mut address,
-            data: [first, second],
-            destination,
-        } = self.shared_fields(words)?;
-        let offset = self.field(15, 0) as i32;
-        let shape = match kind {
-            Ok(shape) => shape,
-            Err(atomic) => {
-                // Before gfx11 the value to compare with comes first.
-                let operands = if name.starts_with("cmpst_") {
-                    [second, first]
-                } else {
-                    [first, second]
-                };
-                let returns = name.contains("_rtn").then_some(destination);
-                self.atomic(atomic, Address::Shared(address), offset, operands, returns);
-                return Ok(());
-            }
-        };
-        if shape.by_lane {
-            address = self.lane_addresses(true)?;
-        }
-        let data = if shape.stores {
-            [first, second]
-        } else {
-            [destination, destination + words]
-        };
-        let Some(stride) = shape.stride else {
-            self.transfer(shape, Address::Shared(address), offset, data[0]);
-            return Ok(());
-        };
-        let mut parts = [(self.field(7, 0), data[0]), (self.field(15, 8), data[1])];
-        if !shape.stores && (data[0]..data[1]).contains(&address) {
-            // The load that overwrites the address has to come last.
-            parts.reverse();
-        }
-        for (steps, data) in parts {
-            let offset = (steps * stride * shape.bytes) as i32;
-            self.transfer(shape, Address::Shared(address), offset, data);
-        }
-        Ok(())
-    }
-
-    fn atomic(
+    pub(super) fn atomic(
         &mut self,
         atomic: Atomic,
         address: Address,
@@ -396,17 +280,20 @@ impl Translator<'_> {
     pub(super) fn vector_memory(&mut self) -> Lowered {
         let (name, fields) = (self.bare_name(), self.vector_fields());
         let kind = match name.strip_prefix("atomic_") {
-            Some(name) => Err(atomic::operation(name).ok_or(Unsupported::Opcode)?),
-            None => Ok(Shape::parse(name)?),
+            Some(name) => Action::atomic(name)?,
+            None => Action::Move(Shape::parse(name)?),
         };
         let address = match self.instruction.format {
             Format::Buffer => self.buffer_address(fields.address)?,
-            _ => self.flat_address(fields.address, kind.is_ok_and(|shape| shape.by_lane))?,
+            _ => self.flat_address(
+                fields.address,
+                matches!(kind, Action::Move(shape) if shape.by_lane),
+            )?,
         };
         let accumulator = self.isa.has_unified_registers() && self.bit(55);
+        let words = kind.words();
         match kind {
-            Err(atomic) => {
-                let words = 1 + u16::from(atomic.wide);
+            Action::Atomic(atomic) => {
                 let data = self.registers(fields.data, 2 * words, accumulator);
                 let returns = fields
                     .returns
@@ -419,7 +306,7 @@ impl Translator<'_> {
                     returns,
                 );
             }
-            Ok(shape) if shape.to_shared || fields.to_shared => {
+            Action::Move(shape) if shape.to_shared || fields.to_shared => {
                 if shape.stores || shape.bytes > 4 {
                     return unsupported("the lds bit");
                 }
@@ -428,13 +315,13 @@ impl Translator<'_> {
                 let slots = Address::Shared(self.lane_addresses(true)?);
                 self.access(slots, fields.offset, 4, Transfer::Store { from: loaded });
             }
-            Ok(shape) => {
+            Action::Move(shape) => {
                 let number = if shape.stores {
                     fields.data
                 } else {
                     fields.destination
                 };
-                let data = self.registers(number, shape.words(), accumulator);
+                let data = self.registers(number, words, accumulator);
                 self.transfer(shape, address, fields.offset, data);
             }
         }

@@ -6,6 +6,7 @@
 mod chain;
 mod control;
 mod cross_lane;
+mod data_share;
 mod matrix;
 mod memory;
 mod operand;

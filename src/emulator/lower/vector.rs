@@ -63,6 +63,7 @@ impl Translator<'_> {
             isa: self.isa,
             clamp,
             ieee: self.mode.has(Mode::IEEE),
+            clamps_overflow: self.mode.has(Mode::FP16_OVERFLOW),
             signed: [self.bit(61), self.bit(62)],
         };
         vector_operation(name, variant).ok_or(Unsupported::Opcode)
