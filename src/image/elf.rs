@@ -41,6 +41,7 @@ pub struct Section<'a> {
     pub data: &'a [u8],
 }
 
+#[derive(Clone, Copy)]
 pub struct ElfSymbol<'a> {
     pub name: &'a [u8],
     pub kind: elf::SymbolType,
@@ -67,16 +68,10 @@ fn is_64_bit(bytes: &[u8]) -> bool {
     bytes.get(4) != Some(&1)
 }
 
-/// About how many bytes of section and program headers [`Elf::parse`] reads.
-pub fn table_bytes(bytes: &[u8]) -> usize {
-    let counts = if is_64_bit(bytes) { [56, 60] } else { [44, 48] };
-    let [segments, sections] = counts.map(|offset| usize::from(bytes.u16_at(offset).unwrap_or(0)));
-    // A count of 0 stands for one too large for its field.
-    if sections == 0 {
-        bytes.len()
-    } else {
-        ((segments + sections) * 40).min(bytes.len())
-    }
+/// The section headers and the program headers that the file header claims.
+pub fn header_counts(bytes: &[u8]) -> [usize; 2] {
+    let offsets = if is_64_bit(bytes) { [60, 56] } else { [48, 44] };
+    offsets.map(|offset| bytes.u16_at(offset).unwrap_or(0).into())
 }
 
 /// `e_flags` of a little-endian file.

@@ -22,6 +22,8 @@ use gates::Gates;
 use inputs::Input;
 use reader::{Reader, Wanted};
 use require::Requirements;
+use std::collections::BTreeSet;
+use std::io::Write;
 use together::Residents;
 
 pub fn execute(args: &InspectArgs, console: &Console) -> Result<Exit> {
@@ -63,7 +65,7 @@ struct Inspection<'a> {
     /// Why the first file that was named and has no images has none.
     why_empty: Option<String>,
     /// The targets of all images, before any filter.
-    targets: std::collections::BTreeSet<String>,
+    targets: BTreeSet<String>,
     images_found: usize,
     images_listed: usize,
     kernels_listed: usize,
@@ -290,7 +292,8 @@ impl<'a> Inspection<'a> {
             }
         }
         if let Some(message) = failure {
-            eprintln!("error: {}", printable(&message));
+            // With standard error broken, the exit code still tells.
+            let _ = writeln!(std::io::stderr(), "error: {}", printable(&message));
         }
         Ok(exit)
     }

@@ -6,7 +6,7 @@ use crate::image::ImageKind;
 use crate::image::bytes::Fields;
 use crate::image::elf::Elf;
 use crate::target::Target;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use object::read::archive::ArchiveFile;
 use object::read::coff::CoffHeader;
 use object::{LittleEndian, pe};
@@ -15,6 +15,8 @@ struct Section<'a> {
     name: &'a [u8],
     /// True for initialised data that is not code.
     is_data: bool,
+    /// What the header states, even where the file holds no bytes for it.
+    size: u64,
     data: &'a [u8],
 }
 
@@ -42,6 +44,7 @@ pub fn elf<'a>(walker: &mut Walker<'a>, bytes: &'a [u8]) -> Result<()> {
     let sections = elf.sections.iter().map(|section| Section {
         name: section.name,
         is_data: section.kind == object::elf::SHT_PROGBITS && !section.is_code,
+        size: section.size,
         data: section.data,
     });
     list_sections(walker, &sections.collect::<Vec<_>>());
@@ -75,6 +78,7 @@ pub fn windows<'a>(walker: &mut Walker<'a>, bytes: &'a [u8]) -> Result<()> {
             sections.push(Section {
                 name: section.raw_name(),
                 is_data: flags.0 & pe::IMAGE_SCN_CNT_INITIALIZED_DATA.0 != 0,
+                size: used.into(),
                 data: &padded[..used as usize],
             });
             Ok(())
@@ -86,10 +90,6 @@ pub fn windows<'a>(walker: &mut Walker<'a>, bytes: &'a [u8]) -> Result<()> {
 
 pub fn archive<'a>(walker: &mut Walker<'a>, bytes: &'a [u8]) -> Result<()> {
     let archive = ArchiveFile::parse(bytes).context("the archive is damaged")?;
-    ensure!(
-        !archive.is_thin(),
-        "it is a thin archive, which only names its members: inspect those files"
-    );
     for member in archive.members() {
         let member = member.context("the archive is damaged")?;
         walker.spend(60 + member.name().len())?;
@@ -121,7 +121,8 @@ fn list_sections<'a>(walker: &mut Walker<'a>, sections: &[Section<'a>]) {
             b".nv_fatbin" | b".nv_fatb" | b"__nv_relfatbin" | b"__nv_rel" | b".hip_fatbin"
             | b".hip_fat" | b".llvm.offloading" => {
                 walker.spend(section.data.len())?;
-                has_hollow_section |= section.data.iter().all(|&byte| byte == 0);
+                has_hollow_section |=
+                    section.size > 0 && section.data.iter().all(|&byte| byte == 0);
                 walker.run(section.data)
             }
             _ if section.name.starts_with(bundle::MAGIC) => {

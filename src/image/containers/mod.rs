@@ -31,14 +31,13 @@ pub enum Format {
 
 impl Format {
     fn of(bytes: &[u8]) -> Option<Self> {
-        const MAGICS: [(&[u8], Format); 8] = [
+        const MAGICS: [(&[u8], Format); 7] = [
             (fatbin::MAGIC, Format::Fatbin),
             (bundle::MAGIC, Format::Bundle),
             (bundle::COMPRESSED_MAGIC, Format::CompressedBundle),
             (offload_binary::MAGIC, Format::OffloadBinary),
             (elf::MAGIC, Format::Elf),
             (b"!<arch>\n", Format::Archive),
-            (b"!<thin>\n", Format::Archive),
             (b"\x64\x86", Format::Coff),
         ];
         if ImageKind::of(without_byte_order_mark(bytes)).is_some() {
@@ -105,6 +104,9 @@ pub fn describe_foreign(bytes: &[u8]) -> String {
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => "UTF-16 text: if it is PTX, save it as UTF-8",
         [b'K', b'P', b'A', b'K', ..] => {
             "a ROCm kpack archive, which offload cannot read: unpack it with ROCm's kpack tools"
+        }
+        _ if bytes.starts_with(b"!<thin>") => {
+            "a thin archive, which only names its members: give those files"
         }
         _ if bytes.starts_with(b"version https://git-lfs") => {
             "a Git LFS pointer: fetch the real file with `git lfs pull`"

@@ -72,11 +72,11 @@ fn candidate<'a>(walker: &mut Walker<'a>, bytes: &'a [u8]) -> Option<usize> {
     let (entries, damage) = (walker.listing.entries.len(), walker.listing.damage.len());
     let length = if bytes.starts_with(elf::MAGIC) {
         ImageKind::of(bytes)?;
-        walker.spend(elf::table_bytes(bytes)).ok()?;
-        let image = &bytes[..Elf::parse(bytes)
-            .ok()
-            .filter(|elf| !elf.sections.is_empty())?
-            .end as usize];
+        let [sections @ 1.., segments] = elf::header_counts(bytes) else {
+            return None;
+        };
+        walker.spend(sections + segments).ok()?;
+        let image = &bytes[..Elf::parse(bytes).ok()?.end as usize];
         walker.image(image, None).map(|()| image.len())
     } else {
         walker.container(bytes)

@@ -109,6 +109,8 @@ pub fn add_arguments(kernel: &mut Kernel, arguments: &[Argument]) {
             value_kind,
             ..
         } = *argument;
+        // Metadata that was written for an assembly kernel can understate the total.
+        kernel.argument_bytes = kernel.argument_bytes.max(offset.saturating_add(size));
         if let Some(purpose) = value_kind.strip_prefix("hidden_") {
             kernel.uses_dynamic_shared |= purpose == "dynamic_lds_size";
             kernel.host_services.extend(match purpose {

@@ -8,7 +8,9 @@ use super::elf::{self, Elf, ElfSymbol};
 use super::{Contents, Kernel, limits};
 use crate::target::Target;
 use anyhow::{Context, Result, ensure};
+use std::cell::LazyCell;
 use std::collections::HashMap;
+use std::ops::Range;
 
 const OS_ABI_HSA: u8 = 64;
 const NOTE_METADATA: u32 = 32;
@@ -51,12 +53,25 @@ pub fn read(bytes: &[u8]) -> Result<Contents> {
         "it has no section headers, which AMD's loader needs"
     );
     let symbols = elf.exported_symbols()?;
-    let by_name: HashMap<&[u8], &ElfSymbol> =
-        symbols.iter().map(|symbol| (symbol.name, symbol)).collect();
+    let by_name: HashMap<_, _> = symbols
+        .iter()
+        .map(|symbol| (symbol.name, *symbol))
+        .collect();
+    // A hidden kernel is in the full table only, which is seldom needed and can be large.
+    let hidden: LazyCell<HashMap<_, _>, _> = LazyCell::new(|| {
+        elf.symbols()
+            .into_iter()
+            .flatten()
+            .map(|symbol| (symbol.name, symbol))
+            .collect()
+    });
     let symbol = |name: &str| {
-        let found = by_name.get(name.as_bytes()).copied();
+        let found = by_name
+            .get(name.as_bytes())
+            .or_else(|| hidden.get(name.as_bytes()));
         found.with_context(|| format!("its metadata names the symbol {name}, which is missing"))
     };
+    let code = code_addresses(&elf);
 
     let mut kernels = Vec::new();
     let mut stated_target = None;
@@ -68,7 +83,7 @@ pub fn read(bytes: &[u8]) -> Result<Contents> {
                 for described in document.kernels {
                     let descriptor = symbol(described.symbol)?;
                     let mut kernel = described.into_kernel();
-                    read_descriptor(&elf, descriptor, &mut kernel)
+                    read_descriptor(&elf, &code, descriptor, &mut kernel)
                         .with_context(|| format!("the descriptor of {} is damaged", kernel.name))?;
                     kernels.push(kernel);
                 }
@@ -117,8 +132,22 @@ pub fn read(bytes: &[u8]) -> Result<Contents> {
     })
 }
 
+/// From the start of the first code section to the end of the last.
+fn code_addresses(elf: &Elf) -> Range<u64> {
+    let code = elf.sections.iter().filter(|section| section.is_code);
+    let ranges = code.map(|section| section.address..section.address.saturating_add(section.size));
+    ranges
+        .reduce(|all, next| all.start.min(next.start)..all.end.max(next.end))
+        .unwrap_or_default()
+}
+
 /// The hardware obeys the descriptor, so it has the last word over the metadata.
-fn read_descriptor(elf: &Elf, symbol: &ElfSymbol, kernel: &mut Kernel) -> Result<()> {
+fn read_descriptor(
+    elf: &Elf,
+    code: &Range<u64>,
+    symbol: &ElfSymbol,
+    kernel: &mut Kernel,
+) -> Result<()> {
     const WAVE32: u16 = 1 << 10;
     const DYNAMIC_STACK: u16 = 1 << 11;
     const WGP_MODE: u32 = 1 << 29;
@@ -138,11 +167,8 @@ fn read_descriptor(elf: &Elf, symbol: &ElfSymbol, kernel: &mut Kernel) -> Result
     kernel.wave_size.get_or_insert(64);
 
     let entry = symbol.value.wrapping_add(descriptor.u64_at(16)?);
-    let holds_entry = |section: &elf::Section| {
-        section.is_code && entry.wrapping_sub(section.address) < section.size
-    };
     ensure!(
-        !elf.linked || elf.sections.iter().any(holds_entry),
+        !elf.linked || code.contains(&entry),
         "its entry point lies outside the code"
     );
     Ok(())
