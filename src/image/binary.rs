@@ -117,7 +117,15 @@ impl Binary {
             contents.target = listed.clone();
         }
         if let Some(sidecar) = &self.sidecar {
-            sidecar.annotate(&mut contents.kernels)?;
+            let cannot_use = || {
+                format!(
+                    "cannot use Triton's {}",
+                    self.path.with_extension("json").display()
+                )
+            };
+            sidecar
+                .annotate(&mut contents.kernels)
+                .with_context(cannot_use)?;
         }
         Ok(contents)
     }

@@ -1,6 +1,7 @@
 //! The meaning of `-k`.
 
 use super::Kernel;
+use super::openmp::region;
 use super::signature::function_name;
 
 /// How a pattern names a kernel. The greatest is the best.
@@ -9,7 +10,7 @@ pub enum Match {
     /// Some part of the symbol or of the demangled name.
     Part,
     /// The function's name without its parameters, and perhaps without its namespaces or its
-    /// template arguments.
+    /// template arguments. For an OpenMP region, also that name with `_l` and the line.
     Name,
     /// The whole symbol, or the whole demangled name.
     Whole,
@@ -21,20 +22,39 @@ pub fn match_name(pattern: &str, symbol: &str, demangled: &str) -> Option<Match>
     if pattern == symbol || pattern == demangled {
         return Some(Match::Whole);
     }
-    if !demangled.contains(pattern) {
-        return symbol.contains(pattern).then_some(Match::Part);
+    if let Some((function, line)) = region(symbol) {
+        let is_function = |part| part == function || names_function(part, demangled);
+        let asked = pattern
+            .rsplit_once("_l")
+            .filter(|(_, line)| line.parse::<u32>().is_ok());
+        match asked {
+            _ if is_function(pattern) => return Some(Match::Name),
+            Some((part, asked_line)) if asked_line == line && is_function(part) => {
+                return Some(Match::Name);
+            }
+            // Line 2 is not a part of line 22.
+            Some((_, asked_line))
+                if line.split('_').next() != Some(asked_line) && !function.contains(pattern) =>
+            {
+                return None;
+            }
+            _ => {}
+        }
     }
+    if demangled.contains(pattern) && names_function(pattern, demangled) {
+        return Some(Match::Name);
+    }
+    (demangled.contains(pattern) || symbol.contains(pattern)).then_some(Match::Part)
+}
+
+fn names_function(pattern: &str, demangled: &str) -> bool {
     let name = function_name(demangled);
     let template = name.split('<').next().unwrap_or(name);
     let is_named = |name: &str| {
         name.strip_suffix(pattern)
             .is_some_and(|scope| scope.is_empty() || scope.ends_with("::"))
     };
-    Some(if is_named(name) || is_named(template) {
-        Match::Name
-    } else {
-        Match::Part
-    })
+    is_named(name) || is_named(template)
 }
 
 /// The kernels that the pattern matches best: none, one, or several that it leaves open.
@@ -59,6 +79,27 @@ pub fn select_kernels<'a>(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_openmp_region_is_named_by_its_function_and_whole_line() {
+        let kernels =
+            ["main_l4", "main_l40", "main_l22", "_ZN2ns4axpyIfEEvPT_i_l8"].map(|region| Kernel {
+                name: format!("__omp_offloading_fe00_9ec848_{region}"),
+                ..Kernel::default()
+            });
+        let select = |pattern| select_kernels(&kernels, pattern);
+        assert_eq!(select("main_l4"), [&kernels[0]]);
+        assert_eq!(select("_l4"), [&kernels[0]]);
+        assert_eq!(select("main").len(), 3);
+        assert!(select("main_l2").is_empty());
+        for pattern in ["axpy", "ns::axpy<float>", "axpy_l8"] {
+            assert_eq!(select(pattern), [&kernels[3]]);
+        }
+        assert_eq!(
+            kernels[3].demangled(),
+            "void ns::axpy<float>(float*, int) [OpenMP region at line 8]"
+        );
+    }
 
     #[test]
     fn a_whole_name_beats_a_part_of_another() {

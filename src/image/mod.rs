@@ -25,7 +25,7 @@ pub use containers::Format;
 pub use entry::{Codec, Entry, ImageKind};
 pub use kernel::*;
 pub use matcher::{Match, match_name, select_kernels};
-pub use signature::Signature;
+pub use signature::{Signature, demangle, number_type, unqualified};
 pub use triton::Sidecar;
 pub use unpack::Unpacker;
 

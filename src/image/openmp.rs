@@ -2,7 +2,7 @@
 
 use super::{
     Contents, ExecutionMode, HostService, KernelEnvironment, OPENMP_PREFIX, OpenMpKernel, Role,
-    Symbol,
+    Symbol, stable_name,
 };
 use std::collections::HashMap;
 
@@ -11,6 +11,18 @@ pub fn llvm_version(compiler: &str) -> Option<u32> {
         .split_once("clang version ")
         .or_else(|| compiler.split_once("LLD "))?;
     version.split('.').next()?.parse().ok()
+}
+
+/// The function that holds a target region, and the region's line, from a kernel's name such as
+/// `__omp_offloading_fe00_98c90a_main_l11`.
+pub fn region(symbol: &str) -> Option<(&str, &str)> {
+    let (function, line) = stable_name(symbol).rsplit_once("_l")?;
+    // A second region on one line gets a number after it.
+    let is_line = !line.is_empty()
+        && line
+            .bytes()
+            .all(|byte| byte.is_ascii_digit() || byte == b'_');
+    (is_line && symbol.starts_with(OPENMP_PREFIX)).then_some((function, line))
 }
 
 pub fn annotate(contents: &mut Contents, symbols: &[Symbol]) {

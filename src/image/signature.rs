@@ -30,7 +30,19 @@ impl Write for Bounded {
     }
 }
 
+/// What follows the function in the demangled name of an OpenMP kernel. Since the name then ends
+/// in no parameter list, the function's parameters are never taken for the kernel's.
+const REGION: &str = " [OpenMP region at line ";
+
+/// `None` for a name that is not mangled.
 pub fn demangle(name: &str) -> Option<String> {
+    match super::openmp::region(name) {
+        Some((function, line)) => Some(format!("{}{REGION}{line}]", demangle_function(function)?)),
+        None => demangle_function(name),
+    }
+}
+
+fn demangle_function(name: &str) -> Option<String> {
     if !(name.starts_with("_Z") || name.starts_with("_R")) || name.len() > limits::DEMANGLED_BYTES {
         return None;
     }
@@ -133,6 +145,9 @@ fn parameter_list(demangled: &str) -> Option<Vec<Range<usize>>> {
 
 /// The name of what stands before a demangled name's parameter list, without its result type.
 pub fn function_name(demangled: &str) -> &str {
+    let demangled = demangled
+        .rsplit_once(REGION)
+        .map_or(demangled, |(function, _)| function);
     let list = parameter_list(demangled).map(|types| {
         types
             .first()

@@ -39,6 +39,7 @@ impl Sidecar {
     }
 
     pub fn parse(text: &[u8]) -> Result<Option<Self>> {
+        ensure!(!text.trim_ascii().is_empty(), "it is empty");
         let is_tritons = [&b"\"num_warps\""[..], b"{\"hash\""]
             .iter()
             .any(|key| memchr::memmem::find(text, key).is_some());
@@ -60,6 +61,11 @@ impl Sidecar {
     }
 
     pub fn annotate(&self, kernels: &mut [Kernel]) -> Result<()> {
+        ensure!(
+            kernels.iter().any(|kernel| kernel.name == self.name),
+            "it describes the kernel {}, which the image lacks",
+            self.name
+        );
         for kernel in kernels.iter_mut().filter(|kernel| kernel.name == self.name) {
             let scratch = self.scratch();
             let trailing = kernel
@@ -73,7 +79,7 @@ impl Sidecar {
                 .count();
             ensure!(
                 pointers == scratch.len(),
-                "Triton's JSON file is from another build: {} lacks the scratch pointers that it implies",
+                "it is from another build: {} lacks the scratch pointers that it implies",
                 self.name
             );
             let warp_size = self
@@ -83,11 +89,7 @@ impl Sidecar {
                 .or(kernel.wave_size)
                 .unwrap_or(32);
             let threads = self.num_warps.saturating_mul(warp_size);
-            ensure!(
-                threads > 0,
-                "Triton's JSON file gives {} no threads",
-                self.name
-            );
+            ensure!(threads > 0, "it gives {} no threads", self.name);
             kernel.triton = Some(TritonSidecar {
                 threads,
                 dynamic_shared: self.shared,

@@ -72,9 +72,10 @@ fn candidate<'a>(walker: &mut Walker<'a>, bytes: &'a [u8]) -> Option<usize> {
     let (entries, damage) = (walker.listing.entries.len(), walker.listing.damage.len());
     let length = if bytes.starts_with(elf::MAGIC) {
         ImageKind::of(bytes)?;
-        let [sections @ 1.., segments] = elf::header_counts(bytes) else {
+        let [sections, segments] = elf::header_counts(bytes);
+        if sections == 0 {
             return None;
-        };
+        }
         walker.spend(sections + segments).ok()?;
         let image = &bytes[..Elf::parse(bytes).ok()?.end as usize];
         walker.image(image, None).map(|()| image.len())
