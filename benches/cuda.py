@@ -39,7 +39,10 @@ def output(line: str) -> str:
 
 
 def cost(line: str) -> Cost:
-    """One whole process. The pause lets the driver finish tearing down the one before."""
+    """One whole process. The pause lets the driver finish tearing down the one before.
+
+    The peak memory is at least this script's own, which the child starts as a copy of.
+    """
     time.sleep(0.25)
     start = time.perf_counter()
     process = subprocess.Popen(line.split(), stdout=subprocess.DEVNULL)

@@ -96,8 +96,9 @@ pub trait Device {
     }
 }
 
-/// The largest piece that one [`Device::write`] or [`Device::read`] is asked to move.
-pub const TRANSFER_BYTES: usize = 4 << 20;
+/// The largest piece that one [`Device::write`] or [`Device::read`] is asked to move. It is small
+/// enough to stay in the host's cache between being made, copied and compared.
+pub const TRANSFER_BYTES: usize = 1 << 20;
 
 /// An index that only the device which gave it out can interpret.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

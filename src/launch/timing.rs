@@ -15,7 +15,7 @@ const FIRST_WARM_UP: Duration = Duration::from_millis(50);
 const LATER_WARM_UP: Duration = Duration::from_millis(1);
 
 /// Stability and throttling are looked at after each batch.
-const BATCH: usize = 50;
+const BATCH: usize = 64;
 const FEWEST_SAMPLES: usize = 5;
 
 /// The median has settled when its 95% confidence interval is this narrow, relatively or in

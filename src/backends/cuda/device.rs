@@ -1,4 +1,4 @@
-//! An open GPU. All work goes to the context's default stream, in order.
+//! An open GPU. Work goes to the context's default stream, or to one that keeps in order with it.
 
 use super::describe::Gpu;
 use super::driver::{
@@ -105,11 +105,11 @@ impl CudaDevice {
         Ok(())
     }
 
-    fn wait(&self, timeout: Option<Duration>) -> Result<Completion> {
+    fn wait(&self, stream: Handle, timeout: Option<Duration>) -> Result<Completion> {
         let start = Instant::now();
         let result = loop {
-            // SAFETY: the default stream is always valid.
-            match unsafe { self.driver.cuStreamQuery(STREAM) } {
+            // SAFETY: no stream is ever destroyed.
+            match unsafe { self.driver.cuStreamQuery(stream) } {
                 Err(error) if error.is(status::NOT_READY) => {}
                 result => break result,
             }
@@ -170,7 +170,7 @@ pub fn load_module(driver: &Driver, image: &[u8]) -> Result<Handle> {
 }
 
 /// Queues a kernel without waiting for it.
-fn enqueue(driver: &Driver, launch: &Launch) -> CallResult {
+fn enqueue(driver: &Driver, stream: Handle, launch: &Launch) -> CallResult {
     const BUFFER_POINTER: usize = 1;
     const BUFFER_SIZE: usize = 2;
     let mut size = launch.arguments.len();
@@ -194,7 +194,7 @@ fn enqueue(driver: &Driver, launch: &Launch) -> CallResult {
         grid: launch.grid,
         block: launch.block,
         dynamic_shared: launch.dynamic_shared,
-        stream: STREAM,
+        stream,
         attributes: attributes.as_ptr(),
         attribute_count: attributes.len() as u32,
     };
@@ -214,7 +214,7 @@ fn enqueue(driver: &Driver, launch: &Launch) -> CallResult {
                 by,
                 bz,
                 shared,
-                STREAM,
+                stream,
                 null_mut(),
                 extra,
             )
@@ -361,9 +361,9 @@ impl Device for CudaDevice {
     fn launch(&mut self, launch: &Launch) -> Result<Completion> {
         self.enter()?;
         self.configure(launch)
-            .and_then(|()| enqueue(self.driver, launch))
+            .and_then(|()| enqueue(self.driver, STREAM, launch))
             .map_err(refusal)?;
-        self.wait(launch.timeout)
+        self.wait(STREAM, launch.timeout)
     }
 
     fn time(&mut self, launch: &Launch, cache: Cache) -> Result<(Completion, Option<Duration>)> {
@@ -373,8 +373,8 @@ impl Device for CudaDevice {
             None => Timer::new(self.driver, &self.info)?,
         };
         self.configure(launch).map_err(refusal)?;
-        timer.surround(cache, || enqueue(self.driver, launch))?;
-        let completion = self.wait(launch.timeout)?;
+        let stream = timer.surround(cache, |stream| enqueue(self.driver, stream, launch))?;
+        let completion = self.wait(stream, launch.timeout)?;
         let elapsed = (completion.ending == Ending::Finished)
             .then(|| timer.elapsed())
             .transpose()?;

@@ -188,6 +188,7 @@ entry_points! {
     linked cuMemcpyDtoD_v2(to: u64, from: u64, bytes: usize);
     linked cuLaunchKernel(function: Handle, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, block_x: c_uint, block_y: c_uint, block_z: c_uint, dynamic_shared: c_uint, stream: Handle, parameters: *mut *mut c_void, extra: *mut *mut c_void);
     newer cuLaunchKernelEx(config: *const LaunchConfig, function: Handle, parameters: *mut *mut c_void, extra: *mut *mut c_void);
+    linked cuStreamCreate(stream: *mut Handle, flags: c_uint);
     linked cuStreamQuery(stream: Handle);
     newer cuStreamWaitValue32_v2(stream: Handle, address: u64, value: u32, flags: c_uint);
     linked cuEventCreate(event: *mut Handle, flags: c_uint);

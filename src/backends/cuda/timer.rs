@@ -18,13 +18,24 @@ pub struct Timer {
     /// Host memory that the stream watches, and its address on the device.
     gate: &'static AtomicU32,
     gate_address: u64,
-    /// Three events in a row: nothing lies between the first two, and the kernel between the last two.
-    events: [Handle; 3],
+    /// The last one is the one in use.
+    lanes: Vec<Lane>,
     cache_bytes: u64,
     evictor: Option<Evictor>,
 }
 
+#[derive(Clone, Copy)]
+struct Lane {
+    stream: Handle,
+    /// Three events in a row: nothing lies between the first two, and the kernel between the last two.
+    events: [Handle; 3],
+}
+
 impl Timer {
+    /// Each stream has a bias of its own, of up to 0.15 microseconds on an H200, and another in the
+    /// next process. Taking turns among many evens that out.
+    const LANES: usize = 32;
+
     pub fn new(driver: &'static Driver, device: &DeviceInfo) -> Result<Self> {
         const DEVICE_MAPPED: u32 = 2;
         // SAFETY: each call stores one value. The pinned word is page-aligned and never freed.
@@ -32,21 +43,34 @@ impl Timer {
             let word = output(|word| driver.cuMemHostAlloc(word, 4, DEVICE_MAPPED))?;
             word.cast::<u32>().write(0);
             let event = || output(|event| driver.cuEventCreate(event, 0));
+            let lane = || {
+                let stream = output(|stream| driver.cuStreamCreate(stream, 0))?;
+                Ok(Lane {
+                    stream,
+                    events: [event()?, event()?, event()?],
+                })
+            };
             Ok(Self {
                 driver,
                 gate: AtomicU32::from_ptr(word.cast()),
                 gate_address: output(|address| {
                     driver.cuMemHostGetDevicePointer_v2(address, word, 0)
                 })?,
-                events: [event()?, event()?, event()?],
+                lanes: (0..Self::LANES)
+                    .map(|_| lane())
+                    .collect::<CallResult<_>>()?,
                 cache_bytes: device.details["l2_cache_bytes"].as_u64().unwrap_or(0),
                 evictor: None,
             })
         }
     }
 
-    /// Queues whatever `enqueue` does between the events, and lets the stream go.
-    pub fn surround(&mut self, cache: Cache, enqueue: impl FnOnce() -> CallResult) -> Result<()> {
+    /// Queues whatever `enqueue` does between the events, lets the stream go, and gives it.
+    pub fn surround(
+        &mut self,
+        cache: Cache,
+        enqueue: impl FnOnce(Handle) -> CallResult,
+    ) -> Result<Handle> {
         const UNTIL_EQUAL: u32 = 1;
         if cache == Cache::Cold {
             let evictor = match &mut self.evictor {
@@ -56,25 +80,29 @@ impl Timer {
             evictor.enqueue(self.driver)?;
         }
         let open = self.gate.load(Ordering::Relaxed).wrapping_add(1);
-        let [idle, start, end] = self.events;
+        self.lanes.rotate_left(1);
+        let Lane {
+            stream,
+            events: [idle, start, end],
+        } = self.lanes[Self::LANES - 1];
         // SAFETY: the gate and the events belong to this context.
         let queued = unsafe {
             (self
                 .driver
-                .cuStreamWaitValue32_v2(STREAM, self.gate_address, open, UNTIL_EQUAL))
-            .and_then(|()| self.driver.cuEventRecord(idle, STREAM))
-            .and_then(|()| self.driver.cuEventRecord(start, STREAM))
-            .and_then(|()| enqueue())
-            .and_then(|()| self.driver.cuEventRecord(end, STREAM))
+                .cuStreamWaitValue32_v2(stream, self.gate_address, open, UNTIL_EQUAL))
+            .and_then(|()| self.driver.cuEventRecord(idle, stream))
+            .and_then(|()| self.driver.cuEventRecord(start, stream))
+            .and_then(|()| enqueue(stream))
+            .and_then(|()| self.driver.cuEventRecord(end, stream))
         };
         // Opened after a failure too, or the stream would wait forever.
         self.gate.store(open, Ordering::Release);
-        Ok(queued?)
+        Ok(queued.map(|()| stream)?)
     }
 
     /// Valid once the stream is idle.
     pub fn elapsed(&self) -> Result<Duration> {
-        let [idle, start, end] = self.events;
+        let [idle, start, end] = self.lanes[Self::LANES - 1].events;
         // SAFETY: the call stores one float.
         let between =
             |from, to| output(|time| unsafe { self.driver.cuEventElapsedTime(time, from, to) });
