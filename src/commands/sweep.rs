@@ -79,7 +79,9 @@ fn points(args: &RunArgs) -> Result<Vec<Point>> {
         );
         for save in &args.data.save {
             ensure!(
-                save.contains(&placeholder) || values.len() == 1,
+                save.split_once('=')
+                    .is_none_or(|(_, path)| path.contains(&placeholder))
+                    || values.len() == 1,
                 "--save {save}: each point would overwrite the last; put {placeholder} in the file's name"
             );
         }

@@ -153,6 +153,10 @@ impl Array {
                 .is_some_and(|found| found.eq_ignore_ascii_case(name))
         };
         let opened = || {
+            ensure!(
+                !start.is_empty() || path.is_file(),
+                "the pipe is empty; it can be read only once, so save its data to a file"
+            );
             ensure!(!start.is_empty(), "the file is empty");
             if start.starts_with(npy::MAGIC) {
                 return Self::from_npy(source, Header::parse(&start)?, element, shape, convert);
@@ -245,7 +249,41 @@ impl Array {
         if element == stored.element && shape == stored.shape {
             return Ok(stored);
         }
+        if element != stored.element {
+            stored.check_fits(element)?;
+        }
         Self::new(element, shape, Contents::Converted(Box::new(stored)))
+    }
+
+    /// Rounding must not turn a reference into one that a wrong output matches.
+    fn check_fits(&self, to: ElementType) -> Result<()> {
+        const PIECE_BYTES: u64 = 1 << 20;
+        let from = self.element;
+        let (mut has_nonzero, mut keeps_nonzero, mut piece) = (false, false, Vec::new());
+        for offset in (0..self.bytes()).step_by(PIECE_BYTES as usize) {
+            piece.resize(PIECE_BYTES.min(self.bytes() - offset) as usize, 0);
+            self.read(offset, &mut piece)?;
+            for (index, bits) in (offset / from.size() as u64..).zip(from.elements(&piece)) {
+                let (value, rounded) = (from.float(bits), to.float(to.nearest(from.float(bits))));
+                let fits = if to.is_float() {
+                    rounded.is_finite() || !value.is_finite()
+                } else {
+                    to.integer_range().contains(&from.integer(bits))
+                };
+                ensure!(
+                    fits,
+                    "element {index} is {}, which does not fit the buffer's type {to}",
+                    from.number(bits)
+                );
+                has_nonzero |= value != 0.0;
+                keeps_nonzero |= rounded != 0.0;
+            }
+        }
+        ensure!(
+            keeps_nonzero || !has_nonzero,
+            "every value would become 0 as {to}, so an output of zeros would pass"
+        );
+        Ok(())
     }
 
     pub fn count(&self) -> u64 {
@@ -319,19 +357,14 @@ impl Array {
         }
         let mut original = vec![0; bytes.len() / to.size() * from.size()];
         stored.read(first * from.size() as u64, &mut original)?;
-        for ((index, bits), slot) in (first..)
-            .zip(from.elements(&original))
+        for (bits, slot) in from
+            .elements(&original)
             .zip(bytes.chunks_exact_mut(to.size()))
         {
             let converted = if to.is_float() {
                 to.nearest(from.float(bits))
             } else {
-                let value = from.integer(bits);
-                ensure!(
-                    to.integer_range().contains(&value),
-                    "the expected element {index} is {value}, which does not fit {to}"
-                );
-                value as u64
+                from.integer(bits) as u64
             };
             slot.copy_from_slice(&converted.to_le_bytes()[..to.size()]);
         }

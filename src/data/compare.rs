@@ -13,6 +13,15 @@ pub struct Tolerance {
 }
 
 impl Tolerance {
+    /// Where floats are compared too, the tolerance is meant for them: an index must not be off by one.
+    pub fn for_type(self, element: ElementType, floats_are_compared: bool) -> Self {
+        if floats_are_compared && !element.is_float() {
+            Self::default()
+        } else {
+            self
+        }
+    }
+
     /// NaN matches only NaN, and an infinity only itself, whatever the tolerance.
     pub fn accepts(&self, element: ElementType, actual: u64, expected: u64) -> bool {
         if actual == expected {

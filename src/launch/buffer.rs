@@ -2,6 +2,7 @@
 
 use super::argument::Arrays;
 use super::request::Request;
+use super::save::destination;
 use crate::data::{Array, Tolerance};
 use crate::text::some_of;
 use anyhow::{Context, Result, bail, ensure};
@@ -16,11 +17,13 @@ pub struct Buffer {
     pub name: String,
     /// What it holds before the launch.
     pub array: Rc<Array>,
-    /// True when it is the image's device variable of this name, not an allocation.
-    pub is_variable: bool,
+    /// Set when it is this device variable of the image, not an allocation.
+    pub symbol: Option<String>,
     pub print: bool,
     pub saves: Vec<PathBuf>,
     pub expected: Option<Rc<Array>>,
+    /// For `expected`.
+    pub tolerance: Tolerance,
 }
 
 impl Buffer {
@@ -28,10 +31,11 @@ impl Buffer {
         Self {
             name,
             array,
-            is_variable: false,
+            symbol: None,
             print: false,
             saves: Vec::new(),
             expected: None,
+            tolerance: Tolerance::default(),
         }
     }
 
@@ -40,7 +44,7 @@ impl Buffer {
     /// Where `--expect` would accept the poison as a value, that element gets another one, so that
     /// a kernel which writes nothing cannot pass. The poison of the wider floats is a NaN with a
     /// payload of its own and needs no such care.
-    pub fn initial(&self, offset: u64, bytes: &mut [u8], tolerance: Tolerance) -> Result<()> {
+    pub fn initial(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
         let element = self.array.element;
         let poison_is_a_value =
             self.array.is_poisoned() && (!element.is_float() || element.size() == 1);
@@ -53,7 +57,7 @@ impl Buffer {
         let far_from_poison = poison ^ (0xc0 << (8 * element.size() - 8));
         let mut accepts_poison = element
             .elements(&wanted)
-            .map(|bits| tolerance.accepts(element, poison, bits));
+            .map(|bits| self.tolerance.accepts(element, poison, bits));
         element.store_each(bytes, |_| {
             if accepts_poison.next() == Some(true) {
                 far_from_poison
@@ -77,7 +81,7 @@ pub fn position(buffers: &[Buffer], name: &str) -> Result<usize> {
                     "there is no buffer named `{name}`, nor any other; make one as {name}:1024xf32"
                 ),
                 _ => format!(
-                    "there is no buffer named `{name}`; the buffers are {}",
+                    "there is no buffer named `{name}`; the buffers are {} (a device variable is one once --global sets it)",
                     some_of(&names, ", ")
                 ),
             }
@@ -102,7 +106,7 @@ pub fn attach_outputs(
     for (index, (name, path)) in request.saves.iter().enumerate() {
         let is_taken = request.saves[..index]
             .iter()
-            .any(|(_, earlier)| earlier == path);
+            .any(|(_, earlier)| destination(earlier).ok() == destination(path).ok());
         ensure!(
             !is_taken,
             "--save names {} twice; give each buffer its own file",
@@ -126,6 +130,14 @@ pub fn attach_outputs(
             Array::expected(&buffer.array, value, request.seed, stream as u64)
         });
         buffer.expected = Some(expected.with_context(|| format!("--expect {name}"))?);
+    }
+    let checks_floats = buffers
+        .iter()
+        .any(|buffer| buffer.expected.is_some() && buffer.array.element.is_float());
+    for buffer in buffers {
+        buffer.tolerance = request
+            .tolerance
+            .for_type(buffer.array.element, checks_floats);
     }
     Ok(())
 }

@@ -11,7 +11,7 @@ use super::signature;
 use super::source::Selected;
 use crate::data::{Array, ElementType};
 use crate::fail;
-use crate::image::{Image, Param, ParamKind};
+use crate::image::{Image, Param, ParamKind, demangle};
 use crate::text::{axes, counted, shell_word, some_of};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::rc::Rc;
@@ -72,6 +72,7 @@ impl Call {
         } else {
             binder.bind_all(request, selected, &params)?;
         }
+        let passed_buffers = binder.buffers.len();
         for text in &request.buffers {
             binder
                 .add_extra(text)
@@ -107,7 +108,7 @@ impl Call {
                 Geometry::plain(request, kernel, image.target.vendor(), kernel.max_threads);
             geometry.check_kernel(kernel, kernel.max_threads)?;
             if request.grid.is_none() && request.block.is_none() && !uses_scratch {
-                geometry.check_coverage(&buffers, kernel)?;
+                geometry.check_coverage(&buffers[..passed_buffers], kernel)?;
             }
         }
         let mut notes = Vec::new();
@@ -259,8 +260,18 @@ impl Binder<'_> {
     }
 
     fn add_variable(&mut self, image: &Image, symbol: &str, text: &str) -> Result<()> {
-        let Some(variable) = image.variable(symbol) else {
-            let names: Vec<_> = image.variables().map(|variable| variable.name).collect();
+        let readable = |name: &str| demangle(name).unwrap_or_else(|| name.into());
+        let Some(variable) = image
+            .variables()
+            .find(|variable| variable.name == symbol || readable(variable.name) == symbol)
+        else {
+            let is_users = |name: &&str| !name.starts_with("__") && !name.contains(['.', '$']);
+            let names: Vec<_> = image
+                .variables()
+                .map(|variable| variable.name)
+                .filter(is_users)
+                .map(readable)
+                .collect();
             let listed = if names.is_empty() {
                 "none".into()
             } else {
@@ -268,13 +279,13 @@ impl Binder<'_> {
             };
             bail!("the image has no device variable of that name; it has {listed}");
         };
-        let is_set = self.variables.iter().any(|(name, _)| name == symbol);
+        let is_set = self.variables.iter().any(|(name, _)| name == variable.name);
         ensure!(!is_set, "it is set twice; give one value");
         let as_buffer = |binder: &mut Self, array: Rc<Array>| {
             let bytes = array.bytes();
             binder
                 .add(Buffer {
-                    is_variable: true,
+                    symbol: Some(variable.name.into()),
                     ..Buffer::new(symbol.into(), array)
                 })
                 .map(|_| bytes)
@@ -286,7 +297,7 @@ impl Binder<'_> {
             Argument::Buffer { name: None, array } => as_buffer(self, array)?,
             Argument::Pointer(blob) | Argument::ByValue(blob) => {
                 let bytes = blob.bytes.len() as u64;
-                self.variables.push((symbol.into(), blob));
+                self.variables.push((variable.name.into(), blob));
                 bytes
             }
             _ => bail!("give a scalar, an unnamed array, struct=, bytes= or ptr=NAME"),
@@ -334,6 +345,10 @@ fn usage(request: &Request, selected: &Selected, params: &[&Param]) -> String {
     );
     if params.is_empty() {
         lines.push("  no arguments".into());
+    }
+    if kernel.openmp.is_some() {
+        lines.push("OpenMP records no types, so the line below guesses. Give the region's variables in the order in which it \
+first uses them: each scalar with its exact type, such as i32=7 or f32=2, and a buffer for each mapped one.".into());
     }
     let file = request.file.to_string_lossy();
     let mut words = vec!["offload".into(), "run".into(), file.into_owned()];

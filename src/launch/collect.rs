@@ -4,7 +4,7 @@ use super::buffer::Buffer;
 use super::execute::Staged;
 use super::save::Saver;
 use super::transfer;
-use crate::data::{Comparison, Difference, ElementType, Number, Tolerance};
+use crate::data::{Comparison, Difference, ElementType, Number};
 use crate::finding::{Finding, FindingKind};
 use crate::text::counted;
 use anyhow::Result;
@@ -64,7 +64,7 @@ pub fn collect(staged: &mut Staged, delivers: bool) -> Result<Collected> {
     let mut collected = Collected::default();
     let mut savers = Vec::new();
     for (buffer, &region) in staged.plan.buffers.iter().zip(&staged.buffers) {
-        let mut reader = Reader::new(buffer, staged.plan.tolerance, delivers)?;
+        let mut reader = Reader::new(buffer, delivers)?;
         transfer::download(staged.device, region, |offset, piece| {
             reader.take(offset, piece)
         })?;
@@ -103,7 +103,6 @@ pub fn collect(staged: &mut Staged, delivers: bool) -> Result<Collected> {
 
 struct Reader<'a> {
     buffer: &'a Buffer,
-    tolerance: Tolerance,
     outcome: BufferOutcome,
     changed: u64,
     comparison: Comparison,
@@ -113,16 +112,15 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn new(buffer: &'a Buffer, tolerance: Tolerance, delivers: bool) -> Result<Self> {
+    fn new(buffer: &'a Buffer, delivers: bool) -> Result<Self> {
         Ok(Self {
             buffer,
-            tolerance,
             outcome: BufferOutcome {
                 values: (buffer.print && delivers).then(Vec::new),
                 ..BufferOutcome::before_launch(buffer)
             },
             changed: 0,
-            comparison: Comparison::new(buffer.array.element, tolerance),
+            comparison: Comparison::new(buffer.array.element, buffer.tolerance),
             savers: buffer
                 .saves
                 .iter()
@@ -137,8 +135,7 @@ impl<'a> Reader<'a> {
     fn take(&mut self, offset: u64, piece: &[u8]) -> Result<()> {
         let element = self.buffer.array.element;
         self.initial.resize(piece.len(), 0);
-        self.buffer
-            .initial(offset, &mut self.initial, self.tolerance)?;
+        self.buffer.initial(offset, &mut self.initial)?;
         let changed = element.count_differing(piece, &self.initial);
         if self.changed == 0 && (changed > 0 || offset == 0) {
             let mut pairs = element.elements(piece).zip(element.elements(&self.initial));
@@ -188,6 +185,11 @@ pub fn mismatch(
     );
     if never_written > 0 {
         message += &format!("; {} never written", counted(never_written, "element"));
+        if buffer.array.element.is_float() {
+            // Arithmetic hands a NaN's payload on.
+            message +=
+                " (or computed from the poison: a buffer that is read needs a fill, such as =0)";
+        }
     }
     message += &format!(
         "\nfirst: {}\nworst: {}",

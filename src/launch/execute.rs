@@ -64,7 +64,7 @@ impl<'a> Staged<'a> {
         self.write_variables(&plan.user_variables)?;
         for (buffer, &region) in plan.buffers.iter().zip(&self.buffers) {
             transfer::upload(self.device, region, |offset, bytes| {
-                buffer.initial(offset, bytes, plan.tolerance)
+                buffer.initial(offset, bytes)
             })?;
         }
         self.arguments = self.resolve(&plan.arguments, 0);
@@ -87,10 +87,10 @@ impl<'a> Staged<'a> {
 
     fn allocate_all(&mut self) -> Result<()> {
         for buffer in &self.plan.buffers {
-            let region = if buffer.is_variable {
+            let region = if let Some(symbol) = &buffer.symbol {
                 Region {
                     bytes: buffer.array.bytes(),
-                    ..self.variable(&buffer.name)?
+                    ..self.variable(symbol)?
                 }
             } else {
                 self.allocate(buffer.array.bytes(), &buffer.name)?
@@ -266,7 +266,9 @@ fn explain_host_services(plan: &Plan, completion: &mut Completion) {
         .hidden_params
         .iter()
         .find(|param| SERVICES.contains(&&*param.kind));
-    let Some(service) = listed.filter(|_| plan.choice.device.backend != "hip") else {
+    let Some(service) = listed
+        .filter(|_| plan.choice.device.backend != "hip" && plan.unset_links().next().is_none())
+    else {
         return;
     };
     let is_near_null = |finding: &&mut Finding| {

@@ -7,7 +7,7 @@ use crate::fail;
 use crate::image::Kernel;
 use crate::target::Vendor;
 use crate::text::{axes, counted};
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 const AXIS_NAMES: [char; 3] = ['x', 'y', 'z'];
 
@@ -79,8 +79,7 @@ impl Geometry {
 
     /// Refuses a default geometry that would leave most of a buffer unprocessed.
     pub fn check_coverage(&self, buffers: &[Buffer], kernel: &Kernel) -> Result<()> {
-        let passed = buffers.iter().filter(|buffer| !buffer.is_variable);
-        let Some(largest) = passed.max_by_key(|buffer| buffer.array.count()) else {
+        let Some(largest) = buffers.iter().max_by_key(|buffer| buffer.array.count()) else {
             return Ok(());
         };
         let (elements, threads) = (largest.array.count(), volume(self.block));
@@ -90,8 +89,7 @@ impl Geometry {
             } else {
                 ""
             };
-            fail!(
-                Refused,
+            bail!(
                 "{} has {elements} elements, but the default launch has only {}, so most of it would go \
                  unprocessed. For a thread to each element add `--grid {} --block {}`{caveat}; if the kernel \
                  loops, add `--grid {}`",

@@ -161,18 +161,23 @@ impl Plan {
             timeout: request.timeout,
             emulation: request.emulation,
             notes: call.notes,
-            warnings: selected
-                .damage
-                .iter()
-                .take(1)
-                .map(|problem| format!("part of the file is unreadable: {problem}"))
-                .collect(),
+            warnings: selected.warnings.clone(),
             selected,
             choice,
         };
         plan.add_triton_scratch();
         plan.add_openmp(request, call.launch_environment)?;
         Ok(plan)
+    }
+
+    /// The pointers through which the image reaches host-mapped variables, and which nothing sets.
+    pub fn unset_links(&self) -> impl Iterator<Item = &str> {
+        let is_set = |name: &str| self.user_variables.iter().any(|(set, _)| set == name);
+        self.selected
+            .image
+            .variables()
+            .map(|variable| variable.name)
+            .filter(move |name| name.ends_with("_decl_tgt_ref_ptr") && !is_set(name))
     }
 
     fn add_triton_scratch(&mut self) {
@@ -250,6 +255,14 @@ impl Plan {
         {
             self.warnings.push(format!("LLVM 13's generic mode works only with a block of a multiple of {} threads plus one", self.warp_size));
         }
+        let limit_is_computed = region
+            .environment
+            .as_ref()
+            .is_some_and(|environment| environment.max_threads == 0);
+        if limit_is_computed && request.clauses.thread_limit.is_none() && request.block.is_none() {
+            self.warnings.push("the host program computes this region's thread limit, so the default was taken; --thread-limit sets it".into());
+        }
+        self.notes.extend(self.unset_links().map(|name| format!("{name} is null, as no host program maps that `declare target link` variable; set it with --buffer and --global {name}=ptr=NAME")).collect::<Vec<_>>());
         self.openmp = Some(summary);
         Ok(())
     }

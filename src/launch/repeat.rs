@@ -102,7 +102,7 @@ impl Side<'_> {
             .zip(now)
             .zip(self.first.iter().flatten());
         let drifted = |((buffer, now), first): ((&Buffer, &Vec<u8>), &Vec<u8>)| {
-            let mut comparison = Comparison::new(buffer.array.element, self.plan.tolerance);
+            let mut comparison = comparison_for(self.plan, buffer);
             comparison.feed(now, first, None);
             mismatch(
                 FindingKind::Nondeterministic,
@@ -115,6 +115,17 @@ impl Side<'_> {
     }
 }
 
+fn comparison_for(plan: &Plan, buffer: &Buffer) -> Comparison {
+    let has_floats = plan
+        .buffers
+        .iter()
+        .any(|buffer| buffer.array.element.is_float());
+    Comparison::new(
+        buffer.array.element,
+        plan.tolerance.for_type(buffer.array.element, has_floats),
+    )
+}
+
 fn disagreements(
     plan: &Plan,
     ours: &Outputs,
@@ -125,11 +136,15 @@ fn disagreements(
     let (mut findings, mut changed_any) = (Vec::new(), false);
     for ((buffer, ours), theirs) in plan.buffers.iter().zip(ours).zip(theirs) {
         let (element, mut written_by_neither) = (buffer.array.element, 0);
-        let mut comparison = Comparison::new(element, plan.tolerance);
+        let mut comparison = comparison_for(plan, buffer);
         transfer::pieces(buffer.array.bytes(), |offset, initial| {
-            buffer.initial(offset, initial, plan.tolerance)?;
+            buffer.initial(offset, initial)?;
             let [ours, theirs] = [ours, theirs].map(|all| &all[offset as usize..][..initial.len()]);
-            changed_any |= ours != initial || theirs != initial;
+            changed_any = changed_any
+                || [ours, theirs].into_iter().any(|side| {
+                    let mut pairs = element.elements(side).zip(element.elements(initial));
+                    pairs.any(|(now, before)| now != before && !element.float(now).is_nan())
+                });
             if !buffer.array.is_poisoned() {
                 comparison.feed(ours, theirs, None);
                 return Ok(());
@@ -167,7 +182,7 @@ fn disagreements(
     if !changed_any {
         findings.push(Finding::new(
             FindingKind::Mismatch,
-            "neither side changed any buffer, so their agreement shows nothing",
+            "neither side changed any buffer to anything but NaN, so their agreement shows nothing",
         ));
     }
     Ok(findings)

@@ -27,6 +27,24 @@ enum Sink {
 impl Saver {
     /// Finds out before the launch whether the result could be saved.
     pub fn probe(path: &Path) -> Result<()> {
+        let is_stdout = ["-", "/dev/stdout", "/dev/fd/1"]
+            .iter()
+            .any(|name| path == Path::new(name));
+        ensure!(
+            !is_stdout,
+            "{}: standard output is for the report; name a file, or a pipe as in >(COMMAND)",
+            cannot_save(path)
+        );
+        let promises_another_format = path.extension().is_some_and(|found| {
+            ["csv", "tsv", "txt", "npz"]
+                .iter()
+                .any(|name| found.eq_ignore_ascii_case(name))
+        });
+        ensure!(
+            !promises_another_format,
+            "{}: only NumPy (.npy) and raw bytes are written; end the name in .npy or .bin",
+            cannot_save(path)
+        );
         if !is_stream(path) {
             replacement(path).with_context(|| cannot_save(path))?;
         }
@@ -35,7 +53,11 @@ impl Saver {
 
     pub fn create(path: &Path, array: &Array) -> Result<Self> {
         let sink = if is_stream(path) {
-            Ok(File::options().append(true).open(path).map(Sink::Stream)?)
+            File::options()
+                .append(true)
+                .open(path)
+                .map(Sink::Stream)
+                .map_err(Into::into)
         } else {
             replacement(path)
         };
@@ -83,10 +105,20 @@ impl Saver {
 }
 
 fn is_stream(path: &Path) -> bool {
-    // `/dev/stdout` may lead to a regular file, which the shell holds open.
-    path.starts_with("/dev/stdout")
-        || path.starts_with("/dev/fd")
+    // A descriptor may lead to a regular file, which the shell holds open.
+    path.starts_with("/dev/fd")
         || fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir())
+}
+
+/// The file that saving to `path` replaces: what a link points to, not the link.
+pub fn destination(path: &Path) -> std::io::Result<PathBuf> {
+    fs::canonicalize(path).or_else(|_| {
+        let path = std::path::absolute(path)?;
+        let folder = path.parent().and_then(|folder| folder.canonicalize().ok());
+        Ok(folder
+            .zip(path.file_name())
+            .map_or(path.clone(), |(folder, name)| folder.join(name)))
+    })
 }
 
 fn replacement(path: &Path) -> Result<Sink> {
@@ -94,8 +126,7 @@ fn replacement(path: &Path) -> Result<Sink> {
         !path.is_dir() && !path.as_os_str().as_encoded_bytes().ends_with(b"/"),
         "it is a folder; name a file"
     );
-    // Replace what a link points to, not the link.
-    let destination = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let destination = destination(path)?;
     ensure!(
         !fs::metadata(&destination).is_ok_and(|old| old.permissions().readonly()),
         "the file is read-only"

@@ -9,6 +9,7 @@ use super::source::Source;
 use super::timing::{self, Sampling};
 use super::transfer;
 use super::workbench::{Prepared, Workbench};
+use crate::data::Tolerance;
 use crate::fail;
 use crate::finding::{Completion, Ending};
 use anyhow::{Context, Result};
@@ -80,6 +81,19 @@ impl Session<'_> {
             None => None,
         };
         self.outcome.describe(&main.plan);
+        if job.repeat > 1 && job.request.tolerance != Tolerance::default() {
+            self.outcome.notes.push(
+                "the runs are compared with one another within the tolerance, not exactly".into(),
+            );
+        }
+        if other.as_ref().is_some_and(|other| {
+            other.plan.choice.device.id == main.plan.choice.device.id
+                && other.plan.selected.image.bytes == main.plan.selected.image.bytes
+        }) {
+            self.outcome
+                .warnings
+                .push("both sides of --against are the same image on the same device".into());
+        }
         if job.dry_run {
             return Ok(());
         }

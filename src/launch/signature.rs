@@ -2,7 +2,7 @@
 
 use super::argument::Argument;
 use crate::data::ElementType;
-use crate::image::{Param, ParamKind};
+use crate::image::{Param, ParamKind, number_type, unqualified};
 use crate::text::counted;
 
 /// `Ok(true)` when the type could be checked, and `Ok(false)` when only the size could.
@@ -54,6 +54,9 @@ pub fn check(param: &Param, argument: &Argument, widens: bool) -> Result<bool, S
         }
         (Integer | Float, _) => true,
         (Value, Argument::Buffer { .. }) if widens => return wrong("; give a scalar"),
+        (Value | Unknown, Argument::Buffer { .. }) if param.size > 8 => {
+            return wrong("; to pass an array by value, put struct= before it");
+        }
         (Value | Unknown, _) => false,
     };
     if size > param.size as usize || (size < param.size as usize && !widens) {
@@ -95,21 +98,10 @@ fn may_point_to(param: &Param, given: ElementType) -> bool {
     given == wanted || same_integer || matches!(given, ElementType::U8 | ElementType::I8)
 }
 
+/// `None` for a pointer to bytes too, which C uses for data of any type.
 fn pointee(type_name: &str) -> Option<ElementType> {
-    let (base, rest) = type_name.split_once('*')?;
-    let is_qualifier = |word: &&str| ["const", "volatile", "signed", "unsigned"].contains(word);
-    let words: Vec<_> = base
-        .split_whitespace()
-        .filter(|word| !is_qualifier(word))
-        .collect();
-    match words[..] {
-        _ if rest.contains('*') => None,
-        ["float"] => Some(ElementType::F32),
-        ["double"] => Some(ElementType::F64),
-        ["half" | "__half" | "_Float16"] => Some(ElementType::F16),
-        ["__nv_bfloat16" | "__hip_bfloat16" | "hip_bfloat16"] => Some(ElementType::Bf16),
-        ["int" | "uint"] => Some(ElementType::I32),
-        ["long" | "ulong"] | ["long", "long"] => Some(ElementType::I64),
-        _ => None,
-    }
+    let (name, size) = number_type(unqualified(
+        unqualified(type_name).strip_suffix('*')?.trim_end(),
+    ))?;
+    ElementType::named(name).filter(|_| size > 1)
 }

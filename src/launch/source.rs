@@ -15,8 +15,8 @@ use std::rc::Rc;
 pub struct Selected {
     pub image: Rc<Image>,
     index: usize,
-    /// What else in the file could not be read. One of those images may have suited better.
-    pub damage: Vec<String>,
+    /// Why another image might have been the one that the user meant.
+    pub warnings: Vec<String>,
 }
 
 impl Selected {
@@ -170,10 +170,30 @@ impl Source {
         else {
             bail!("{file} changed while it was being read");
         };
+        let mut warnings: Vec<_> = self
+            .damage
+            .iter()
+            .take(1)
+            .map(|problem| format!("part of the file is unreadable: {problem}"))
+            .collect();
+        let identity = |&entry: &usize| {
+            (
+                self.binary.entries[entry].kind,
+                &self.binary.entries[entry].target,
+            )
+        };
+        let alike = self
+            .holders
+            .iter()
+            .filter(|other| identity(other) == identity(&entry))
+            .count();
+        if alike > 1 {
+            warnings.push(format!("{alike} images for {} have a kernel of this name, and the first was taken; `offload inspect --extract` writes each to its own file", image.target));
+        }
         Ok(Selected {
             image: Rc::new(image),
             index,
-            damage: self.damage.clone(),
+            warnings,
         })
     }
 }

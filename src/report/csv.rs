@@ -4,7 +4,7 @@ use super::sweep::{Row, fastest};
 use serde_json::Value;
 
 /// Each column's title, and where a row's JSON has its value.
-const COLUMNS: [(&str, &str); 21] = [
+const COLUMNS: [(&str, &str); 22] = [
     ("status", "/status"),
     ("device", "/device"),
     ("kernel", "/demangled"),
@@ -26,6 +26,7 @@ const COLUMNS: [(&str, &str); 21] = [
     ("operations_per_second", "/timing/operations_per_second"),
     ("warnings", "/warnings"),
     ("error", "/error/message"),
+    ("finding", "/findings/0/message"),
 ];
 
 pub fn table(rows: &[Row]) -> String {

@@ -101,7 +101,7 @@ pub(super) fn fastest(rows: &[Row]) -> Option<usize> {
 type Column = (&'static str, fn(&Outcome) -> Option<String>);
 
 /// A column that no row has a value for is left out.
-const COLUMNS: [Column; 10] = [
+const COLUMNS: [Column; 11] = [
     ("status", |outcome| Some(outcome.status.word())),
     ("grid", |outcome| Some(axes(outcome.launch.as_ref()?.grid))),
     ("block", |outcome| {
@@ -118,6 +118,10 @@ const COLUMNS: [Column; 10] = [
             "{:.0}%",
             outcome.launch.as_ref()?.occupancy.as_ref()?.percent
         ))
+    }),
+    ("changed", |outcome| {
+        let counts = outcome.buffers.iter().filter_map(|buffer| buffer.changed);
+        counts.reduce(|a, b| a + b).map(|count| count.to_string())
     }),
     ("median", |outcome| {
         Some(timing::duration(outcome.timing.as_ref()?.median_us))
@@ -201,6 +205,19 @@ impl Report for SweepReport {
                     .iter()
                     .map(|warning| format!("warning: {}: {warning}", row.label())),
             );
+        }
+        let is_checked = |outcome: &Outcome| {
+            outcome.against.is_some()
+                || outcome
+                    .buffers
+                    .iter()
+                    .any(|buffer| buffer.as_expected.is_some())
+        };
+        if self
+            .best
+            .is_some_and(|best| !is_checked(&self.rows[best].outcome))
+        {
+            lines.push("warning: no result was checked, so the best point may be one that skips work; add --expect or --against".into());
         }
         let passed = outcomes()
             .filter(|outcome| outcome.status == Status::Ok)

@@ -69,6 +69,25 @@ fn an_unwritten_element_fails_even_where_its_poison_is_expected() {
 }
 
 #[test]
+fn a_tolerance_for_floats_does_not_loosen_the_integers_beside_them() {
+    expect("1xi32=1001", "1003 --ulp 4").exits(0);
+    expect("1xi32=1001", "1003 --ulp 4 --buffer v:1xf32=1 --expect v=1").exits(1);
+}
+
+#[test]
+fn a_reference_that_rounding_would_ruin_is_refused() {
+    expect("2xf16=0", "@tests/fixtures/npy/tiny.npy")
+        .exits(2)
+        .says("every value would become 0");
+    expect("2xf16=inf", "@tests/fixtures/npy/huge.npy")
+        .exits(2)
+        .says("element 1 is 1e300, which does not fit");
+    expect("6xbool=1", "@tests/fixtures/npy/i64.npy")
+        .exits(2)
+        .says("element 2 is 2");
+}
+
+#[test]
 fn a_tolerance_that_zeros_would_pass_is_warned_of() {
     expect("4xf32=4e-6", "4e-6 --atol 1e-2")
         .exits(0)
@@ -138,6 +157,9 @@ fn two_devices_are_compared_with_one_file_or_two() {
 
 #[test]
 fn agreeing_on_nothing_is_no_pass() {
+    run("offload-run -d emu examples/saxpy.hsaco i32=4 f32=2 x:4xf32 y:4xf32=1 --against emu")
+        .exits(1)
+        .says("anything but NaN");
     Rig::emulator()
         .kernel("nothing 4xf32 --against emu")
         .exits(1)

@@ -180,6 +180,15 @@ fn a_place_that_cannot_be_saved_to_is_refused_before_the_launch() {
         .says("does not exist")
         .json();
     assert_eq!(report["runs"], 0);
+    with_buffer("1xi32 --save x=same.npy --save x=docs/../same.npy")
+        .exits(2)
+        .says("twice");
+    with_buffer("1xi32 --save x=/dev/stdout")
+        .exits(2)
+        .says("standard output is for the report");
+    with_buffer("1xi32 --save x=x.csv")
+        .exits(2)
+        .says("only NumPy (.npy) and raw bytes");
 }
 
 #[test]

@@ -75,6 +75,34 @@ fn several_teams_need_the_image_or_the_user_to_say_so() {
 }
 
 #[test]
+fn what_the_host_program_would_compute_or_map_is_asked_for() {
+    let hosted = format!("offload-run -d emu {FIXTURES}/hosted-gfx90a.hsaco out:2xi32=0");
+    run(&format!("{hosted} -k computed i32=5 i32=40"))
+        .exits(2)
+        .says("add --num-teams");
+    run(&format!("{hosted} -k computed i32=5 i32=40 --num-teams 5"))
+        .exits(0)
+        .says("--thread-limit sets it");
+    run(&format!(
+        "{hosted} -k computed i32=5 i32=40 --num-teams 5 --thread-limit 40 --expect out=5,40"
+    ))
+    .exits(0);
+    run(&format!("{hosted} -k linked"))
+        .exits(4)
+        .says("mapped_decl_tgt_ref_ptr is null");
+    run(&format!("{hosted} -k linked --buffer m:1xi32=3 --global mapped_decl_tgt_ref_ptr=ptr=m --expect out=3,0")).exits(0);
+}
+
+#[test]
+fn a_second_axis_is_refused_since_the_runtime_would_repeat_the_loop() {
+    run(&format!(
+        "offload-run -d emu {FIXTURES}/llvm19-gfx90a/reduce.hsaco i32=9 1xi64=0 --grid 1,2"
+    ))
+    .exits(2)
+    .says("along x alone");
+}
+
+#[test]
 fn the_older_amd_variables_hold_only_for_images_of_their_time() {
     let saxpy = |llvm: u32, flags: &str, variable| {
         geometry(

@@ -9,7 +9,9 @@ use serde_json::Value;
 use std::path::Path;
 use std::process::Command;
 
-const QUEUE_POINTER_OFFSET: usize = 200;
+/// The hidden arguments for the dynamic shared size and the queue. `offload` fills them in.
+const LEFT_ZERO_BY_LIBOMPTARGET: [usize; 2] = [120, 200];
+
 const RUNTIME_FOLDER: &str = "/usr/lib/llvm-19/lib";
 
 /// A host program with its own arguments, the words that make `offload-run` do the same, and
@@ -174,8 +176,10 @@ fn compare(machine: &Machine, (program, words, variables): &(&str, &str, &str)) 
             .get(slot)
             .is_some_and(|word| word.contains('x') || slot == 0)
             && theirs != u64::MAX;
-        // libomptarget leaves the queue's address out of the hidden arguments, which is no reason to.
-        if slot == arguments.len() + QUEUE_POINTER_OFFSET / 8 {
+        if LEFT_ZERO_BY_LIBOMPTARGET
+            .iter()
+            .any(|offset| slot == arguments.len() + offset / 8)
+        {
             continue;
         }
         if is_address {

@@ -77,7 +77,7 @@ scenarios! {
     }
 
     fn a_buffer_larger_than_one_transfer_arrives_whole(rig) {
-        // The last of 2,100,000 elements lies in the third piece.
+        // The last of 2,100,000 elements lies in a last, partial piece.
         let words = "copy_bytes to:1xu32 ptr=from+8399996 u32=4 --buffer from:2100000xu32=iota --block 4";
         rig.kernel(&format!("{words} --expect to=2099999 --expect from=iota")).exits(0);
     }

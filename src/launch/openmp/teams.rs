@@ -2,12 +2,13 @@
 
 use super::Variables;
 use crate::backends::DeviceInfo;
+use crate::fail;
 use crate::image::{ExecutionMode, OpenMpKernel};
 use crate::launch::geometry::{Geometry, volume};
 use crate::launch::request::Request;
 use crate::target::Vendor;
 use crate::text::axes;
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 /// The smallest team that a short loop is shrunk to.
 const LOW_TRIP_COUNT_THREADS: u64 = 32;
@@ -66,6 +67,15 @@ impl Region<'_> {
             cluster,
             ..
         } = *self.request;
+        let is_flat = [grid, block]
+            .into_iter()
+            .flatten()
+            .all(|lengths| lengths[1..] == [1, 1]);
+        if !is_flat && self.kernel.mode != ExecutionMode::Bare {
+            bail!(
+                "the OpenMP runtime counts teams and threads along x alone, so more axes would repeat its work; give --grid and --block one number each"
+            );
+        }
         let mut threads = match block {
             Some(block) => Derived {
                 value: volume(block),
@@ -161,20 +171,24 @@ impl Region<'_> {
     }
 
     /// The count that the host program would pass, or `None` for a `teams` region with no clause.
-    fn stated_teams(&self) -> Option<Derived> {
+    fn stated_teams(&self) -> Result<Option<Derived>> {
         let clauses = self.request.clauses;
         if let Some(teams) = clauses.num_teams {
-            return Some(Derived::new(teams.into(), "from --num-teams"));
+            return Ok(Some(Derived::new(teams.into(), "from --num-teams")));
         }
-        match self
+        let bounds = self
             .kernel
             .environment
             .as_ref()
-            .map(|environment| environment.max_teams)
-        {
-            Some(0) => None,
-            Some(..0 | 1) => Some(Derived::new(1, "as the image shows a region of one team")),
-            Some(teams) => Some(Derived::new(
+            .map(|environment| (environment.min_teams, environment.max_teams));
+        Ok(match bounds {
+            Some((1.., ..0)) => fail!(
+                Refused,
+                "the host program computes this region's num_teams, so the image does not hold it; add --num-teams"
+            ),
+            Some((_, 0)) => None,
+            Some((_, ..0 | 1)) => Some(Derived::new(1, "as the image shows a region of one team")),
+            Some((_, teams)) => Some(Derived::new(
                 teams as u64,
                 "from the image's num_teams clause",
             )),
@@ -183,7 +197,7 @@ impl Region<'_> {
                 1,
                 "as this image does not show whether the region has `teams`; --num-teams or --trip-count says so",
             )),
-        }
+        })
     }
 
     fn teams(&self, threads: &mut Derived) -> Result<Derived> {
@@ -199,7 +213,7 @@ impl Region<'_> {
             old_variable("OMP_MAX_TEAMS_DEFAULT")?,
             old_variable("OMP_TEAM_LIMIT")?,
         );
-        let mut teams = match self.stated_teams() {
+        let mut teams = match self.stated_teams()? {
             Some(teams) if self.kernel.mode == ExecutionMode::Bare => return Ok(teams),
             Some(mut teams) => {
                 teams.cap(max_default, "OMP_MAX_TEAMS_DEFAULT");
@@ -216,7 +230,7 @@ impl Region<'_> {
                 {
                     Some(trips) => self.teams_for_loop(trips, &default, threads)?,
                     None if self.kernel.mode == ExecutionMode::NoLoop => {
-                        crate::fail!(
+                        fail!(
                             Refused,
                             "a no-loop kernel needs a thread for every iteration; add --trip-count"
                         )
