@@ -85,6 +85,7 @@ complete -c offload -n "__fish_offload_using_subcommand inspect" -l block -d 'Th
 complete -c offload -n "__fish_offload_using_subcommand inspect" -l dyn-shared -d 'Dynamic shared bytes per group; one in all, or one for each -k [default: Triton\'s, else 0]' -r
 complete -c offload -n "__fish_offload_using_subcommand inspect" -l fits -d 'Fail unless the kernels\' shared memory fits these targets, whatever they were built for' -r
 complete -c offload -n "__fish_offload_using_subcommand inspect" -l require -d 'Fail unless each file has native code that runs on, and fits, each of these targets' -r
+complete -c offload -n "__fish_offload_using_subcommand inspect" -s d -l device -d 'As --require for a device of this machine, such as cuda:0, with the limit that it reports' -r
 complete -c offload -n "__fish_offload_using_subcommand inspect" -l max-registers -d 'Fail if a kernel uses more registers per thread' -r
 complete -c offload -n "__fish_offload_using_subcommand inspect" -l max-shared -d 'Fail if a kernel uses more shared memory per group, static and dynamic together' -r
 complete -c offload -n "__fish_offload_using_subcommand inspect" -l max-private -d 'Fail if a kernel uses more private (scratch) memory per thread' -r
