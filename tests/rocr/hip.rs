@@ -4,7 +4,8 @@ use crate::machine::Machine;
 use crate::suite::{Gpu, test};
 use libtest_mimic::Trial;
 
-const KERNELS: &str = "tests/fixtures/amd/v5.bundle";
+/// HIP 5.2 loads nothing newer.
+const KERNELS: &str = "tests/fixtures/amd/v4.bundle";
 const SERVICES: &str = "tests/fixtures/amd/services-gfx90a.hsaco";
 
 pub fn trials() -> Vec<Trial> {
@@ -12,8 +13,9 @@ pub fn trials() -> Vec<Trial> {
         |name, body: fn(&Machine, &Gpu)| test(name).with_images_for(&["gfx90a"]).on_each_gpu(body);
     [
         test("hip_lists_the_gpus_that_hsa_does").on_machine(same_gpus),
-        test("hip_launches_with_shared_memory_and_globals").on_each_gpu(launches),
+        test("hip_launches_with_hidden_arguments_and_globals").on_each_gpu(launches),
         test("hip_faults_and_hangs_end_in_a_report").on_machine(faults),
+        test("hip_times_a_kernel").on_machine(bench),
         with_services("hip_serves_printf", printf),
         with_services("hip_survives_a_failed_assertion", assertion),
     ]
@@ -47,6 +49,15 @@ fn launches(machine: &Machine, gpu: &Gpu) {
     machine
         .run(&format!(
             "{run} -k multiply --block 64 x:64xu32=3 --global scale=u32=5 --expect x=15"
+        ))
+        .exits(0);
+}
+
+fn bench(machine: Machine) {
+    let kernel = format!("{KERNELS} -d hip:0 -k multiply --block 64");
+    machine
+        .run(&format!(
+            "offload bench --samples 3 {kernel} x:64xu32=3 --global scale=u32=5 --expect x=15"
         ))
         .exits(0);
 }

@@ -174,7 +174,7 @@ fn bench(machine: Machine) {
     let kernel = format!("{FIXTURES}/v5.bundle -d hsa:0 -k multiply --grid 4 --block 256");
     machine
         .run(&format!(
-            "offload bench {kernel} x:1024xu32=3 --global scale=u32=5 --expect x=15"
+            "offload bench --samples 3 {kernel} x:1024xu32=3 --global scale=u32=5 --expect x=15"
         ))
         .exits(0);
 }

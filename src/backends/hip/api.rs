@@ -13,7 +13,6 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::mem::transmute;
 
 pub const OUT_OF_MEMORY: u32 = 2;
-pub const NOT_FOUND: u32 = 500;
 pub const NOT_READY: u32 = 600;
 
 #[derive(Debug)]
@@ -67,7 +66,6 @@ calls! {
     hipGetDeviceCount(count: *mut c_int);
     hipDeviceGetPCIBusId(text: *mut c_char, length: c_int, device: c_int);
     hipSetDevice(device: c_int);
-    hipDeviceSetLimit(limit: Limit, value: usize);
     hipModuleLoadData(module: *mut Module, image: *const c_void);
     hipModuleGetFunction(function: *mut Function, module: Module, name: *const c_char);
     hipModuleGetGlobal(address: *mut *mut c_void, bytes: *mut usize, module: Module, name: *const c_char);
@@ -90,4 +88,22 @@ calls! {
     hipEventRecord(event: Event, stream: Stream);
     hipEventQuery(event: Event);
     hipEventElapsedTime(milliseconds: *mut f32, start: Event, stop: Event);
+}
+
+/// Looked up by name, so that the program also links to HIP 5.2, which lacks the call.
+pub fn set_limit(limit: Limit, value: usize) -> Result<(), CallError> {
+    const NOT_SUPPORTED: u32 = 801;
+
+    let call = "hipDeviceSetLimit";
+    // SAFETY: the signature is the header's, a null address becomes `None`, and HIP checks both
+    // arguments.
+    let status = unsafe {
+        let address = libc::dlsym(libc::RTLD_DEFAULT, c"hipDeviceSetLimit".as_ptr());
+        transmute::<*mut c_void, Option<unsafe extern "C" fn(Limit, usize) -> u32>>(address)
+            .map_or(NOT_SUPPORTED, |set| set(limit, value))
+    };
+    match status {
+        0 => Ok(()),
+        status => Err(CallError { call, status }),
+    }
 }

@@ -15,7 +15,8 @@ use std::time::{Duration, Instant};
 
 pub struct HipDevice {
     info: DeviceInfo,
-    modules: Vec<Module>,
+    /// Each with its image.
+    modules: Vec<(Module, &'static [u8])>,
     started: Event,
     finished: Event,
     /// What is written to push everything else out of the caches.
@@ -52,6 +53,12 @@ impl HipDevice {
         const BUFFER_SIZE: u64 = 2;
         const END: u64 = 3;
 
+        if let Some(bytes) = launch.stack_bytes {
+            api::set_limit(Limit::hipLimitStackSize, bytes as usize)?;
+        }
+        if let Some(bytes) = launch.heap_bytes {
+            api::set_limit(Limit::hipLimitMallocHeapSize, bytes as usize)?;
+        }
         // HIP copies as many bytes as the metadata gives, whatever size it is told.
         let mut arguments = launch.arguments.to_vec();
         arguments.resize(
@@ -69,12 +76,6 @@ impl HipDevice {
         let ([grid_x, grid_y, grid_z], [x, y, z]) = (launch.grid, launch.block);
         // SAFETY: the handles are HIP's own, and it has read `extra` when the launch call returns.
         unsafe {
-            if let Some(bytes) = launch.stack_bytes {
-                api::hipDeviceSetLimit(Limit::hipLimitStackSize, bytes as usize)?;
-            }
-            if let Some(bytes) = launch.heap_bytes {
-                api::hipDeviceSetLimit(Limit::hipLimitMallocHeapSize, bytes as usize)?;
-            }
             api::hipEventRecord(self.started, null_mut())?;
             api::hipModuleLaunchKernel(
                 launch.loaded.handle as Function,
@@ -135,7 +136,7 @@ impl Device for HipDevice {
                 "{error}; this HIP may be older than the image's code object version"
             ))
         })?;
-        self.modules.push(module);
+        self.modules.push((module, bytes));
         Ok(ModuleId(self.modules.len() - 1))
     }
 
@@ -143,7 +144,9 @@ impl Device for HipDevice {
         let name = CString::new(&*kernel.name).context("the kernel's name has a NUL in it")?;
         let mut function = null_mut();
         // SAFETY: the module is HIP's own, and the name is a C string.
-        unsafe { api::hipModuleGetFunction(&mut function, self.modules[module.0], name.as_ptr()) }?;
+        unsafe {
+            api::hipModuleGetFunction(&mut function, self.modules[module.0].0, name.as_ptr())
+        }?;
         Ok(LoadedKernel {
             handle: function as u64,
             static_shared: kernel.static_shared.unwrap_or(0),
@@ -156,26 +159,18 @@ impl Device for HipDevice {
     }
 
     fn global(&mut self, module: ModuleId, name: &str) -> Result<Option<Region>> {
-        let Ok(name) = CString::new(name) else {
+        let (module, image) = self.modules[module.0];
+        // HIP 5.2 aborts when it is asked for a variable that it cannot find.
+        if !hsa::statics::is_listed(image, name) {
             return Ok(None);
-        };
-        let (mut address, mut bytes) = (null_mut(), 0);
-        // SAFETY: the module is HIP's own, and the name is a C string.
-        match unsafe {
-            api::hipModuleGetGlobal(
-                &mut address,
-                &mut bytes,
-                self.modules[module.0],
-                name.as_ptr(),
-            )
-        } {
-            Ok(()) => Ok(Some(Region {
-                address: address as u64,
-                bytes: bytes as u64,
-            })),
-            Err(error) if error.status == api::NOT_FOUND => Ok(None),
-            Err(error) => Err(error.into()),
         }
+        let (name, mut address, mut bytes) = (CString::new(name)?, null_mut(), 0);
+        // SAFETY: the module is HIP's own, and the name is a C string.
+        unsafe { api::hipModuleGetGlobal(&mut address, &mut bytes, module, name.as_ptr()) }?;
+        Ok(Some(Region {
+            address: address as u64,
+            bytes: bytes as u64,
+        }))
     }
 
     fn allocate(&mut self, bytes: u64, label: &str) -> Result<Region> {

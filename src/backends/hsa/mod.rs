@@ -12,7 +12,7 @@ mod memory;
 mod queue;
 mod runtime;
 mod signal;
-mod statics;
+pub mod statics;
 mod topology;
 mod visibility;
 

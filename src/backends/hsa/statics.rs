@@ -17,6 +17,26 @@ pub struct LocalVariable<'a> {
 
 /// `None` if the image has no such variable in global memory.
 pub fn find<'a>(image: &'a [u8], name: &str) -> Option<LocalVariable<'a>> {
+    let (locals, listed): (Vec<_>, Vec<_>) = objects(image)?
+        .into_iter()
+        .partition(|(_, symbol)| symbol.is_local());
+    let (_, variable) = locals.into_iter().find(|(own, _)| *own == name)?;
+    let (landmark, descriptor) = listed.into_iter().find(|(own, _)| own.ends_with(".kd"))?;
+    Some(LocalVariable {
+        landmark,
+        distance: variable.st_value(LE).wrapping_sub(descriptor.st_value(LE)),
+        bytes: variable.st_size(LE),
+    })
+}
+
+/// Whether the image has a variable of this name that the runtime does list.
+pub fn is_listed(image: &[u8], name: &str) -> bool {
+    let mut objects = objects(image).into_iter().flatten();
+    !name.ends_with(".kd") && objects.any(|(own, symbol)| own == name && !symbol.is_local())
+}
+
+/// The variables and kernel descriptors in global memory, by name.
+fn objects(image: &[u8]) -> Option<Vec<(&str, &elf::Sym64<LE>)>> {
     let sections = FileHeader64::<LE>::parse(image)
         .ok()?
         .sections(LE, image)
@@ -30,12 +50,5 @@ pub fn find<'a>(image: &'a [u8], name: &str) -> Option<LocalVariable<'a>> {
         let name = str::from_utf8(table.symbol_name(LE, symbol).ok()?).ok()?;
         (is_loaded && symbol.st_type() == elf::STT_OBJECT).then_some((name, symbol))
     });
-    let (locals, listed): (Vec<_>, Vec<_>) = objects.partition(|(_, symbol)| symbol.is_local());
-    let (_, variable) = locals.into_iter().find(|(own, _)| *own == name)?;
-    let (landmark, descriptor) = listed.into_iter().find(|(own, _)| own.ends_with(".kd"))?;
-    Some(LocalVariable {
-        landmark,
-        distance: variable.st_value(LE).wrapping_sub(descriptor.st_value(LE)),
-        bytes: variable.st_size(LE),
-    })
+    Some(objects.collect())
 }
