@@ -40,6 +40,8 @@ pub fn trials() -> Vec<Trial> {
         test("a_damaged_image_never_reaches_the_loader").staged(&["gfx90a"], damaged),
         test("the_first_gpu_that_fits_is_chosen").staged(BOTH_WAVE_SIZES, choice),
         test("a_broken_gpu_is_no_reason_to_emulate").staged(&["gfx90a"], broken_gpu),
+        // A build with HIP is linked to the runtime, and does not start with a broken one.
+        #[cfg(not(feature = "hip"))]
         test("a_broken_runtime_is_no_reason_to_emulate").staged(&["gfx90a"], broken_runtime),
         test("with_no_gpu_the_emulator_stands_in").staged(&[], no_gpu),
     ]
@@ -297,6 +299,7 @@ fn broken_gpu(machine: Machine) {
     );
 }
 
+#[cfg(not(feature = "hip"))]
 fn broken_runtime(machine: Machine) {
     machine.set("/lib/libhsa-runtime64.so.1", "not a library");
     let mut run = machine.command(&format!("offload-run {FIXTURES}/v4.bundle {GEOMETRY}"));
