@@ -1,6 +1,6 @@
 //! Loads a code object as AMD's runtime does, and maps its addresses back to source lines.
 
-use super::AddressSpace;
+use super::{AddressSpace, source_lines};
 use anyhow::{Context, Result, bail, ensure};
 use object::elf::{PF_W, PT_LOAD};
 use object::read::elf::{ElfFile64, ProgramHeader};
@@ -65,11 +65,12 @@ impl CodeObject {
         Ok(loaded)
     }
 
-    /// The guest address and the size of an exported symbol.
+    /// The guest address and the size of a symbol, exported or not.
     pub fn symbol(&self, name: &str) -> Result<Option<(u64, u64)>> {
         let elf = Elf::parse(&*self.file)?;
         let mut defined = elf
             .dynamic_symbols()
+            .chain(elf.symbols())
             .filter(|symbol| !symbol.is_undefined());
         let Some(symbol) = defined.find(|symbol| symbol.name_bytes() == Ok(name.as_bytes())) else {
             return Ok(None);
@@ -95,21 +96,8 @@ impl CodeObject {
     /// `file:line` for a file address, if there is readable debug information about it.
     pub fn source_line(&self, address: u64) -> Option<String> {
         let elf = Elf::parse(&*self.file).ok()?;
-        let section = |id: gimli::SectionId| {
-            let data = elf
-                .section_by_name(id.name())
-                .and_then(|section| section.data().ok());
-            gimli::Result::Ok(gimli::EndianSlice::new(
-                data.unwrap_or_default(),
-                gimli::LittleEndian,
-            ))
-        };
-        let dwarf = gimli::Dwarf::load(section).ok()?;
-        let mut headers = dwarf.units();
-        let units = std::iter::from_fn(|| headers.next().ok().flatten());
-        units
-            .filter_map(|header| dwarf.unit(header).ok())
-            .find_map(|unit| line_in(&dwarf, &unit, address))
+        let section = |name: &str| elf.section_by_name(name)?.data().ok();
+        source_lines::find(section, address)
     }
 }
 
@@ -150,44 +138,4 @@ fn relocate(elf: &Elf, image: &mut [u8], base: u64) -> Result<()> {
         place.copy_from_slice(&value.to_le_bytes()[..bytes]);
     }
     Ok(())
-}
-
-fn line_in<R: gimli::Reader>(
-    dwarf: &gimli::Dwarf<R>,
-    unit: &gimli::Unit<R>,
-    address: u64,
-) -> Option<String> {
-    let mut rows = unit.line_program.clone()?.rows();
-    // Code that the compiler merged from several lines has none, and goes with the line before.
-    let mut before: Option<gimli::LineRow> = None;
-    while let Some((header, row)) = rows.next_row().ok()? {
-        if let Some(found) =
-            before.filter(|before| (before.address()..row.address()).contains(&address))
-        {
-            let file = found.file(header)?;
-            let text = |value| {
-                Some(
-                    dwarf
-                        .attr_string(unit, value)
-                        .ok()?
-                        .to_string_lossy()
-                        .ok()?
-                        .into_owned(),
-                )
-            };
-            // Directory 0 is the one that the compiler ran in.
-            let directory = file
-                .directory(header)
-                .filter(|_| file.directory_index() != 0);
-            let path = std::path::Path::new(&directory.and_then(text).unwrap_or_default())
-                .join(text(file.path_name())?);
-            return Some(format!("{}:{}", path.display(), found.line()?));
-        }
-        if row.end_sequence() {
-            before = None;
-        } else if row.line().is_some() {
-            before = Some(*row);
-        }
-    }
-    None
 }

@@ -149,7 +149,7 @@ impl<'a> Dispatch<'a> {
             target: Target {
                 isa,
                 wave_size,
-                finds_flags: options.check,
+                finds_purposes: options.check,
             },
             entry,
             mode: initial_mode(isa, descriptor.rsrc1),

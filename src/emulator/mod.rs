@@ -19,6 +19,7 @@ mod processor;
 mod program;
 mod races;
 mod schedule;
+mod source_lines;
 mod stall;
 mod wave;
 

@@ -146,8 +146,7 @@ pub enum Transfer {
     /// Zero-extends to whole words.
     Load {
         to: RowId,
-        /// True if the code around it shows it to be an atomic load of a flag.
-        polls: bool,
+        purpose: Purpose,
     },
     Store {
         from: RowId,
@@ -157,6 +156,16 @@ pub enum Transfer {
         operands: [RowId; 2],
         returns: Option<RowId>,
     },
+}
+
+/// What the code around a load shows it to be for. Only the race check asks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Data,
+    /// An atomic load of a flag that another wave sets.
+    Flag,
+    /// The first guess of a compare-and-swap loop, which corrects it if it is stale.
+    Guess,
 }
 
 pub struct ScalarLoad {

@@ -6,7 +6,7 @@
 
 use super::execute::{Actor, Incident};
 use super::memory::SHARED_APERTURE;
-use super::op::{Access, Transfer};
+use super::op::{Access, Purpose, Transfer};
 use super::wave::{Row, lanes};
 use crate::finding::{Finding, FindingKind};
 use std::collections::{HashMap, HashSet};
@@ -217,6 +217,16 @@ impl Races {
     }
 
     pub fn shared_access(&mut self, touch: &Touch) {
+        // The compare-and-swap that follows is checked in its place.
+        if matches!(
+            touch.op.transfer,
+            Transfer::Load {
+                purpose: Purpose::Guess,
+                ..
+            }
+        ) {
+            return;
+        }
         self.now += 1;
         let (kind, acquires) = classify(touch.op.transfer);
         let mut event = Event {
@@ -425,8 +435,11 @@ impl History {
 /// The kind of an access, and whether it acquires.
 fn classify(transfer: Transfer) -> (Kind, bool) {
     match transfer {
-        Transfer::Load { polls: false, .. } => (Kind::Read, false),
-        Transfer::Load { polls: true, .. } => (Kind::Poll, true),
+        Transfer::Load {
+            purpose: Purpose::Flag,
+            ..
+        } => (Kind::Poll, true),
+        Transfer::Load { .. } => (Kind::Read, false),
         Transfer::Store { .. } => (Kind::Write, false),
         Transfer::Atomic {
             atomic, returns, ..

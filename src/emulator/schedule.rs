@@ -1,7 +1,7 @@
 //! Shares a dispatch's groups out among host threads.
 //!
 //! Groups start in order, and a thread normally runs one at a time, so memory does not grow with
-//! the grid. A thread takes on another only when all that it has are waiting, as they do at a
+//! the grid. A thread takes on more only when all that it has are waiting, as they do at a
 //! barrier across the grid.
 
 use super::Options;
@@ -21,7 +21,7 @@ use std::time::{Duration, Instant};
 /// A launch that is over sooner than this is not worth starting threads for.
 const SOLO_TIME: Duration = Duration::from_millis(1);
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
-/// How long a thread rests when none of its groups can advance and it can take on no more.
+/// How long a thread rests when its groups are waiting and another thread's are not.
 const IDLE_TIME: Duration = Duration::from_micros(50);
 /// Groups claimed at once, so that threads seldom touch the shared counter.
 const MAX_BATCH: u64 = 64;
@@ -165,6 +165,10 @@ pub fn run(dispatch: &Dispatch, options: &Options) -> Completion {
 }
 
 impl Schedule<'_> {
+    fn has_room(&self) -> bool {
+        self.options.cooperative || self.extra_resident.load(Relaxed) < self.max_resident
+    }
+
     /// Obeys the time limit and reports progress.
     fn tick(&self, elapsed: Duration) {
         let is_cancelled = self
@@ -235,9 +239,12 @@ impl<'a> Worker<'a> {
             self.count_finished();
             // While another thread is getting on, it may be what these groups are waiting for.
             let is_stalled = all_wait && schedule.busy.load(Relaxed) == 0;
-            let has_room = schedule.extra_resident.load(Relaxed) < schedule.max_resident;
-            let admitted = (schedule.options.cooperative || is_stalled && has_room) && self.admit();
-            if all_wait && !admitted && !is_stalled {
+            if is_stalled || schedule.options.cooperative {
+                // Doubling keeps the turns wasted on waiting groups in proportion to their number.
+                let mut wanted = 0..self.resident.len();
+                while wanted.next().is_some() && schedule.has_room() && self.admit() {}
+            }
+            if all_wait && !is_stalled {
                 std::thread::sleep(IDLE_TIME);
             }
         }

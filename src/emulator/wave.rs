@@ -171,6 +171,7 @@ pub struct Wave {
     /// Counts writes to global memory and reads of the clock: signs that a loop may yet end.
     pub effects: u64,
     pub global_reads: u64,
+    pub fences: u64,
 }
 
 impl Wave {
@@ -194,6 +195,7 @@ impl Wave {
             clock: 0,
             effects: 0,
             global_reads: 0,
+            fences: 0,
         }
     }
 

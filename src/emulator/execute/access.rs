@@ -221,10 +221,10 @@ impl Descriptor {
         for skipped in (0..op.bytes).step_by(piece as usize) {
             let word = (skipped / 4) as RowId;
             let (transfer, result) = match op.transfer {
-                Transfer::Load { to, polls } => (
+                Transfer::Load { to, purpose } => (
                     Transfer::Load {
                         to: to + word,
-                        polls,
+                        purpose,
                     },
                     Some(to + word),
                 ),

@@ -115,6 +115,7 @@ fn run_with_avx2(program: &mut Program, wave: &mut Wave, spaces: &mut Spaces) ->
 #[inline(always)]
 fn run_blocks(program: &mut Program, wave: &mut Wave, spaces: &mut Spaces) -> Executed<Pause> {
     let end_of_slice = wave.clock + SLICE_INSTRUCTIONS;
+    let (effects, fences) = (wave.effects, wave.fences);
     loop {
         let block = program.block(wave.block);
         wave.reserve_rows(block.rows);
@@ -170,7 +171,13 @@ fn run_blocks(program: &mut Program, wave: &mut Wave, spaces: &mut Spaces) -> Ex
             return Ok(pause);
         }
         if wave.clock >= end_of_slice {
-            return Ok(Pause::OutOfTime);
+            // To fence again and again and write nothing is to wait for someone else.
+            let is_waiting = wave.fences > fences && wave.effects == effects;
+            return Ok(if is_waiting {
+                Pause::Sleep
+            } else {
+                Pause::OutOfTime
+            });
         }
     }
 }

@@ -231,9 +231,14 @@ impl Translator<'_> {
         self.step(operation, &[row])
     }
 
-    /// A source as the operation's function sees it.
-    fn source(&mut self, operand: Operand, kind: Type, subnormals: Subnormals) -> Lowered<RowId> {
-        let mut row = self.rows_of(operand.place, kind)?;
+    /// Turns a source's raw bits into what the operation's function sees.
+    fn source(
+        &mut self,
+        mut row: RowId,
+        operand: Operand,
+        kind: Type,
+        subnormals: Subnormals,
+    ) -> Lowered<RowId> {
         let mut shift = 0;
         if kind.is_16_bit() && operand.part.bits == 16 {
             shift = operand.part.shift;
@@ -303,7 +308,10 @@ impl Translator<'_> {
         let mut rows = [row::LANE; 3];
         for ((row, &operand), kind) in rows.iter_mut().zip(operands).zip(sources) {
             if kind.words() > 0 {
-                *row = self.source(operand, kind, subnormals)?;
+                // An inline constant is a half even in the integer source of a half operation.
+                let is_half = sources[0] == Type::F16 && kind.is_16_bit();
+                let raw = self.rows_of(operand.place, if is_half { Type::F16 } else { kind })?;
+                *row = self.source(raw, operand, kind, subnormals)?;
             }
         }
         let mut row = self.step(operation, &rows);

@@ -46,6 +46,9 @@ const FENCES: &[&str] = &[
     "global_inv",
 ];
 
+/// In instructions. Loops that fence are mostly waiting, and this makes them give way soon.
+const FENCE_COST: u64 = 128;
+
 mod hardware_register {
     pub const MODE: u32 = 1;
     pub const TRAP_STATUS: u32 = 3;
@@ -79,7 +82,11 @@ impl Translator<'_> {
             return Ok(Some(Exit::Continue));
         }
         if is_fence(name) {
-            self.custom(|_| fence(Ordering::SeqCst));
+            self.extra_cost = FENCE_COST;
+            self.custom(|wave| {
+                wave.fences += 1;
+                fence(Ordering::SeqCst);
+            });
             return Ok(Some(Exit::Continue));
         }
         let next = self.pc + self.instruction.length as u64;

@@ -6,7 +6,7 @@ use crate::emulator::alu::atomic::{self, Atomic};
 use crate::emulator::alu::lanes::{Type, binary};
 use crate::emulator::alu::scalar;
 use crate::emulator::decode::Format;
-use crate::emulator::op::{Access, Address, BufferAddress, Op, ScalarLoad, Transfer};
+use crate::emulator::op::{Access, Address, BufferAddress, Op, Purpose, ScalarLoad, Transfer};
 use crate::emulator::processor::Isa;
 use crate::emulator::wave::{RowId, Scalar, row, sgpr};
 
@@ -121,10 +121,13 @@ impl Translator<'_> {
         };
         // A loop whose load overwrites its own address is walking a list.
         let chases = matches!(address, Address::Shared(row) | Address::Flat(row) if row == data);
-        let polls = self.finds_flags
-            && shape.bytes <= 8
-            && (self.is_acquiring() || !chases && self.is_polling());
-        self.access(address, offset, shape.bytes, Transfer::Load { to, polls });
+        let may_be_atomic = self.finds_purposes && shape.bytes <= 8;
+        let purpose = if may_be_atomic {
+            self.purpose(chases)
+        } else {
+            Purpose::Data
+        };
+        self.access(address, offset, shape.bytes, Transfer::Load { to, purpose });
         if needs_shaping {
             let signed = shape.signed;
             let value = self.extract(

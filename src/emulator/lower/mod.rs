@@ -11,7 +11,7 @@ mod matrix;
 mod memory;
 mod operand;
 mod packed;
-mod polling;
+mod purpose;
 mod scalar;
 mod vector;
 
@@ -31,8 +31,8 @@ pub type Fetch<'a> = &'a dyn Fn(u64, &mut [u8]) -> usize;
 pub struct Target {
     pub isa: Isa,
     pub wave_size: usize,
-    /// Marks the loads that read flags, which only the race check needs.
-    pub finds_flags: bool,
+    /// Works out what each load is for, which only the race check needs.
+    pub finds_purposes: bool,
 }
 
 /// Why an instruction cannot be run.
@@ -93,7 +93,7 @@ pub fn support(isa: Isa, wave_size: usize, instruction: Instruction) -> Lowered 
     let target = Target {
         isa,
         wave_size,
-        finds_flags: false,
+        finds_purposes: false,
     };
     let mut translator = Translator::new(target, Mode::default(), &|_, _| 0, instruction, 0);
     translator.translate().map(drop)
@@ -102,13 +102,8 @@ pub fn support(isa: Isa, wave_size: usize, instruction: Instruction) -> Lowered 
 fn undecodable(fetch: Fetch, pc: u64) -> Finding {
     let mut word = [0; 4];
     if fetch(pc, &mut word) < word.len() {
-        return Finding {
-            address: Some(pc),
-            ..Finding::new(
-                FindingKind::GlobalOutOfBounds,
-                format!("the kernel jumped to address {pc:#x}, where there is no code"),
-            )
-        };
+        let message = format!("the kernel jumped to address {pc:#x}, where there is no code");
+        return Finding::new(FindingKind::GlobalOutOfBounds, message);
     }
     let word = u32::from_le_bytes(word);
     let message = format!("the word {word:#010x} starts no instruction that the emulator knows");
@@ -130,7 +125,7 @@ struct Translator<'a> {
     isa: Isa,
     generation: u32,
     wave_size: usize,
-    finds_flags: bool,
+    finds_purposes: bool,
     mode: Mode,
     fetch: Fetch<'a>,
     instruction: Instruction,
@@ -158,7 +153,7 @@ impl<'a> Translator<'a> {
             isa: target.isa,
             generation: target.isa.generation(),
             wave_size: target.wave_size,
-            finds_flags: target.finds_flags,
+            finds_purposes: target.finds_purposes,
             mode,
             fetch,
             instruction,

@@ -1,4 +1,4 @@
-//! Recognises a load that reads a flag which another wave sets.
+//! Recognises atomic loads.
 //!
 //! An atomic load of shared memory compiles to the same instruction as a plain one. The race
 //! check tells them apart by what surrounds them.
@@ -6,10 +6,12 @@
 use super::control::{is_fence, is_hint};
 use super::{Translator, instruction_at};
 use crate::emulator::decode::{Format, Instruction};
+use crate::emulator::op::Purpose;
 
-const MAX_LOOP_INSTRUCTIONS: usize = 16;
+/// How far from the load to look.
+const MAX_INSTRUCTIONS: usize = 48;
 
-/// What such a loop may hold besides its load. Nothing here can step an address.
+/// What a waiting loop may hold besides its load. Nothing here can step an address.
 const IDLE_WORK: &[&str] = &[
     "s_sleep",
     "s_cbranch",
@@ -33,6 +35,35 @@ fn is_idle(instruction: &Instruction) -> bool {
 }
 
 impl Translator<'_> {
+    /// Of the load being translated. It `chases` if it overwrites its own address.
+    pub(super) fn purpose(&self, chases: bool) -> Purpose {
+        if self.is_acquiring() || !chases && self.is_polling() {
+            Purpose::Flag
+        } else if self.is_guessing() {
+            Purpose::Guess
+        } else {
+            Purpose::Data
+        }
+    }
+
+    /// True if the next access of the same kind is a compare-and-swap through the same register.
+    fn is_guessing(&self) -> bool {
+        let load = self.instruction;
+        let low = if self.generation == 12 && load.format != Format::Ds {
+            64
+        } else {
+            32
+        };
+        let mut after = self
+            .code_from(self.pc + load.length as u64)
+            .map(|(next, _)| next);
+        let next =
+            after.find(|next| next.format == load.format || next.name.starts_with("s_barrier"));
+        next.is_some_and(|next| {
+            next.name.contains("_cmp") && next.field(low + 7, low) == load.field(low + 7, low)
+        })
+    }
+
     /// The instructions from `pc` on, each with the address after it.
     fn code_from(&self, mut pc: u64) -> impl Iterator<Item = (Instruction, u64)> {
         let next = move || {
@@ -40,7 +71,7 @@ impl Translator<'_> {
             pc += instruction.length as u64;
             Some((instruction, pc))
         };
-        std::iter::from_fn(next).take(MAX_LOOP_INSTRUCTIONS)
+        std::iter::from_fn(next).take(MAX_INSTRUCTIONS)
     }
 
     fn idle_run(&self, pc: u64) -> impl Iterator<Item = (Instruction, u64)> {
@@ -50,7 +81,7 @@ impl Translator<'_> {
 
     /// True if an invalidation of the caches follows, which is how a load acquires, and it is not
     /// the fence of a barrier.
-    pub(super) fn is_acquiring(&self) -> bool {
+    fn is_acquiring(&self) -> bool {
         let mut invalidates = false;
         for (Instruction { name, .. }, _) in
             self.code_from(self.pc + self.instruction.length as u64)
@@ -65,7 +96,7 @@ impl Translator<'_> {
     }
 
     /// True in a loop that does nothing but load, test and go round again.
-    pub(super) fn is_polling(&self) -> bool {
+    fn is_polling(&self) -> bool {
         let mut after = self.idle_run(self.pc + self.instruction.length as u64);
         after.any(|(instruction, next)| {
             let is_branch =
