@@ -17,8 +17,6 @@ use std::ffi::{CStr, CString, c_int, c_void};
 use std::ptr::null_mut;
 use std::time::{Duration, Instant};
 
-pub const STREAM: Handle = null_mut();
-
 /// Values of `CUfunction_attribute`.
 mod function_attribute {
     pub const MAX_THREADS: i32 = 0;
@@ -45,6 +43,8 @@ pub struct CudaDevice {
     /// The driver refuses to size its heap again once a kernel has used it.
     heap_is_sized: bool,
     timer: Option<Timer>,
+    /// For launches and copies on the device: the default stream, until the timer hands out its own.
+    stream: Handle,
 }
 
 impl CudaDevice {
@@ -60,6 +60,7 @@ impl CudaDevice {
             modules: Vec::new(),
             heap_is_sized: false,
             timer: None,
+            stream: null_mut(),
         })
     }
 
@@ -105,11 +106,11 @@ impl CudaDevice {
         Ok(())
     }
 
-    fn wait(&self, stream: Handle, timeout: Option<Duration>) -> Result<Completion> {
+    fn wait(&self, timeout: Option<Duration>) -> Result<Completion> {
         let start = Instant::now();
         let result = loop {
             // SAFETY: no stream is ever destroyed.
-            match unsafe { self.driver.cuStreamQuery(stream) } {
+            match unsafe { self.driver.cuStreamQuery(self.stream) } {
                 Err(error) if error.is(status::NOT_READY) => {}
                 result => break result,
             }
@@ -125,7 +126,7 @@ impl CudaDevice {
         // SAFETY: the stream is idle, so this does not block. It makes the driver hand the kernel's
         // `printf` and `assert` text to C's streams, which the process would not flush on leaving.
         let synchronized = unsafe {
-            let synchronized = self.driver.cuCtxSynchronize();
+            let synchronized = self.driver.cuStreamSynchronize(self.stream);
             libc::fflush(null_mut());
             synchronized
         };
@@ -354,16 +355,16 @@ impl Device for CudaDevice {
         // SAFETY: no host memory is involved.
         Ok(unsafe {
             self.driver
-                .cuMemcpyDtoD_v2(to, from.address, from.bytes as usize)
+                .cuMemcpyDtoDAsync_v2(to, from.address, from.bytes as usize, self.stream)
         }?)
     }
 
     fn launch(&mut self, launch: &Launch) -> Result<Completion> {
         self.enter()?;
         self.configure(launch)
-            .and_then(|()| enqueue(self.driver, STREAM, launch))
+            .and_then(|()| enqueue(self.driver, self.stream, launch))
             .map_err(refusal)?;
-        self.wait(STREAM, launch.timeout)
+        self.wait(launch.timeout)
     }
 
     fn time(&mut self, launch: &Launch, cache: Cache) -> Result<(Completion, Option<Duration>)> {
@@ -373,11 +374,14 @@ impl Device for CudaDevice {
             None => Timer::new(self.driver, &self.info)?,
         };
         self.configure(launch).map_err(refusal)?;
-        let stream = timer.surround(cache, |stream| enqueue(self.driver, stream, launch))?;
-        let completion = self.wait(stream, launch.timeout)?;
+        self.stream = timer.stream();
+        timer.surround(cache, || enqueue(self.driver, self.stream, launch))?;
+        let completion = self.wait(launch.timeout)?;
         let elapsed = (completion.ending == Ending::Finished)
             .then(|| timer.elapsed())
             .transpose()?;
+        timer.advance();
+        self.stream = timer.stream();
         self.timer = Some(timer);
         Ok((completion, elapsed))
     }

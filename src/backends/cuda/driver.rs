@@ -172,7 +172,7 @@ entry_points! {
     linked cuDevicePrimaryCtxRetain(context: *mut Handle, device: c_int);
     linked cuCtxSetCurrent(context: Handle);
     linked cuCtxSetLimit(limit: c_int, value: usize);
-    linked cuCtxSynchronize();
+    linked cuStreamSynchronize(stream: Handle);
     linked cuModuleLoadDataEx(module: *mut Handle, image: *const u8, option_count: c_uint, options: *const c_int, values: *mut *mut c_void);
     linked cuModuleGetFunction(function: *mut Handle, module: Handle, name: *const c_char);
     linked cuModuleGetGlobal_v2(address: *mut u64, bytes: *mut usize, module: Handle, name: *const c_char);
@@ -185,7 +185,7 @@ entry_points! {
     linked cuMemHostGetDevicePointer_v2(address: *mut u64, memory: *mut c_void, flags: c_uint);
     linked cuMemcpyHtoD_v2(to: u64, from: *const u8, bytes: usize);
     linked cuMemcpyDtoH_v2(to: *mut u8, from: u64, bytes: usize);
-    linked cuMemcpyDtoD_v2(to: u64, from: u64, bytes: usize);
+    linked cuMemcpyDtoDAsync_v2(to: u64, from: u64, bytes: usize, stream: Handle);
     linked cuLaunchKernel(function: Handle, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, block_x: c_uint, block_y: c_uint, block_z: c_uint, dynamic_shared: c_uint, stream: Handle, parameters: *mut *mut c_void, extra: *mut *mut c_void);
     newer cuLaunchKernelEx(config: *const LaunchConfig, function: Handle, parameters: *mut *mut c_void, extra: *mut *mut c_void);
     linked cuStreamCreate(stream: *mut Handle, flags: c_uint);

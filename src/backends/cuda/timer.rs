@@ -4,7 +4,7 @@
 //! them back to back however slowly they were submitted. Recording an event takes the GPU over a
 //! microsecond itself, so each sample measures that cost too and leaves it out.
 
-use super::device::{STREAM, load_module};
+use super::device::load_module;
 use super::driver::{CallResult, Driver, Handle, output};
 use crate::backends::{Cache, DeviceInfo};
 use anyhow::Result;
@@ -18,7 +18,7 @@ pub struct Timer {
     /// Host memory that the stream watches, and its address on the device.
     gate: &'static AtomicU32,
     gate_address: u64,
-    /// The last one is the one in use.
+    /// The first one is the one in use.
     lanes: Vec<Lane>,
     cache_bytes: u64,
     evictor: Option<Evictor>,
@@ -65,26 +65,32 @@ impl Timer {
         }
     }
 
-    /// Queues whatever `enqueue` does between the events, lets the stream go, and gives it.
-    pub fn surround(
-        &mut self,
-        cache: Cache,
-        enqueue: impl FnOnce(Handle) -> CallResult,
-    ) -> Result<Handle> {
+    /// Where the next sample's work goes.
+    pub fn stream(&self) -> Handle {
+        self.lanes[0].stream
+    }
+
+    /// Moves on to the next stream. The present one must be idle.
+    pub fn advance(&mut self) {
+        self.lanes.rotate_left(1);
+    }
+
+    /// Queues whatever `enqueue` does between the events, and lets the stream go.
+    pub fn surround(&mut self, cache: Cache, enqueue: impl FnOnce() -> CallResult) -> Result<()> {
         const UNTIL_EQUAL: u32 = 1;
+        let Lane {
+            stream,
+            events: [idle, start, end],
+        } = self.lanes[0];
         if cache == Cache::Cold {
             let evictor = match &mut self.evictor {
                 Some(evictor) => evictor,
                 unset => unset.insert(Evictor::new(self.driver, self.cache_bytes)?),
             };
-            evictor.enqueue(self.driver)?;
+            evictor.enqueue(self.driver, stream)?;
         }
         let open = self.gate.load(Ordering::Relaxed).wrapping_add(1);
-        self.lanes.rotate_left(1);
-        let Lane {
-            stream,
-            events: [idle, start, end],
-        } = self.lanes[Self::LANES - 1];
+
         // SAFETY: the gate and the events belong to this context.
         let queued = unsafe {
             (self
@@ -92,17 +98,17 @@ impl Timer {
                 .cuStreamWaitValue32_v2(stream, self.gate_address, open, UNTIL_EQUAL))
             .and_then(|()| self.driver.cuEventRecord(idle, stream))
             .and_then(|()| self.driver.cuEventRecord(start, stream))
-            .and_then(|()| enqueue(stream))
+            .and_then(|()| enqueue())
             .and_then(|()| self.driver.cuEventRecord(end, stream))
         };
         // Opened after a failure too, or the stream would wait forever.
         self.gate.store(open, Ordering::Release);
-        Ok(queued.map(|()| stream)?)
+        Ok(queued?)
     }
 
     /// Valid once the stream is idle.
     pub fn elapsed(&self) -> Result<Duration> {
-        let [idle, start, end] = self.lanes[Self::LANES - 1].events;
+        let [idle, start, end] = self.lanes[0].events;
         // SAFETY: the call stores one float.
         let between =
             |from, to| output(|time| unsafe { self.driver.cuEventElapsedTime(time, from, to) });
@@ -140,7 +146,7 @@ impl Evictor {
         }
     }
 
-    fn enqueue(&mut self, driver: &Driver) -> CallResult {
+    fn enqueue(&mut self, driver: &Driver, stream: Handle) -> CallResult {
         let groups =
             self.bytes
                 .div_ceil(u64::from(Self::THREADS) * Self::BYTES_PER_THREAD) as u32;
@@ -158,7 +164,7 @@ impl Evictor {
                 1,
                 1,
                 0,
-                STREAM,
+                stream,
                 parameters,
                 null_mut(),
             )
