@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Downloads the vendors' libraries that tests/libraries and benches/inspect.py read.
+# Downloads the vendors' libraries that tests/libraries and benches/inspect-libraries.py read.
 #
 #   scripts/fetch-libraries.sh DIR [all]
 #

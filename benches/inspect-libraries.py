@@ -2,7 +2,7 @@
 """Times `offload inspect` against cuobjdump and the LLVM tools on two large libraries.
 
     scripts/fetch-libraries.sh DIR all && cargo build --release
-    benches/inspect.py DIR
+    benches/inspect-libraries.py DIR
 
 Needs GNU time, cuobjdump, llvm-objdump-22 and llvm-readelf-22. The commands take turns, with a
 warm file cache, and each writes its output to a file in TMPDIR. The best run of each is kept.
