@@ -14,7 +14,10 @@ use std::time::{Duration, Instant};
 const FIRST_WARM_UP: Duration = Duration::from_millis(50);
 const LATER_WARM_UP: Duration = Duration::from_millis(1);
 
-/// Stability and throttling are looked at after each batch.
+/// Asking the driver takes milliseconds, and clocks change more slowly than this.
+const THROTTLE_INTERVAL: Duration = Duration::from_millis(50);
+
+/// Stability is looked at after each batch.
 const BATCH: usize = 64;
 const FEWEST_SAMPLES: usize = 5;
 
@@ -47,7 +50,7 @@ pub struct Timing {
     pub stable: bool,
     pub bytes_per_second: Option<f64>,
     pub operations_per_second: Option<f64>,
-    /// Samples in a batch after which the GPU reported throttling. None is discarded.
+    /// Samples shortly after which the GPU reported throttling. None is discarded.
     pub throttled_samples: usize,
     pub throttled_by: Option<String>,
     /// In the order taken.
@@ -219,7 +222,8 @@ impl Sampler<'_, '_> {
             }
             warm_at.get_or_insert(Instant::now() + warm_up);
         }
-        let (mut samples, mut batch_start, start) = (Vec::new(), 0, Instant::now());
+        let (mut samples, start) = (Vec::new(), Instant::now());
+        let (mut asked_at, mut asked_after) = (start, 0);
         let (mut throttled_samples, mut throttled_by) = (0, None);
         loop {
             let Some(sample) = self.sample()? else {
@@ -235,12 +239,12 @@ impl Sampler<'_, '_> {
                         || (count >= FEWEST_SAMPLES && start.elapsed() >= sampling.max_time)
                 }
             };
-            if ends_batch || is_done {
+            if is_done || asked_at.elapsed() >= THROTTLE_INTERVAL {
                 if let Some(cause) = self.staged.device.throttling() {
-                    throttled_samples += count - batch_start;
+                    throttled_samples += count - asked_after;
                     throttled_by = Some(cause);
                 }
-                batch_start = count;
+                (asked_at, asked_after) = (Instant::now(), count);
             }
             if is_done {
                 return Ok(Some(Timing {

@@ -43,6 +43,9 @@ pub struct CudaDevice {
     /// The driver refuses to size its heap again once a kernel has used it.
     heap_is_sized: bool,
     timer: Option<Timer>,
+    /// Freed regions, kept until one of another size is wanted. A sweep asks for the same sizes at
+    /// every point, and the driver takes about a millisecond for each.
+    spare: Vec<Region>,
     /// For launches and copies on the device: the default stream, until the timer hands out its own.
     stream: Handle,
 }
@@ -60,6 +63,7 @@ impl CudaDevice {
             modules: Vec::new(),
             heap_is_sized: false,
             timer: None,
+            spare: Vec::new(),
             stream: null_mut(),
         })
     }
@@ -306,6 +310,13 @@ impl Device for CudaDevice {
 
     fn allocate(&mut self, bytes: u64, label: &str) -> Result<Region> {
         self.enter()?;
+        if let Some(index) = self.spare.iter().position(|region| region.bytes == bytes) {
+            return Ok(self.spare.remove(index));
+        }
+        for region in self.spare.drain(..) {
+            // SAFETY: the driver checks the address.
+            unsafe { self.driver.cuMemFree_v2(region.address) }?;
+        }
         // SAFETY: the call stores one address.
         match output(|address| unsafe { self.driver.cuMemAlloc_v2(address, bytes as usize) }) {
             Ok(address) => Ok(Region { address, bytes }),
@@ -327,9 +338,8 @@ impl Device for CudaDevice {
     }
 
     fn free(&mut self, region: Region) -> Result<()> {
-        self.enter()?;
-        // SAFETY: the driver checks the address.
-        Ok(unsafe { self.driver.cuMemFree_v2(region.address) }?)
+        self.spare.push(region);
+        Ok(())
     }
 
     fn write(&mut self, address: u64, bytes: &[u8]) -> Result<()> {
