@@ -22,9 +22,9 @@ const BATCH: usize = 64;
 const FEWEST_SAMPLES: usize = 5;
 
 /// The median has settled when its 95% confidence interval is this narrow, relatively or in
-/// microseconds. NVIDIA's event clock ticks every 0.032 microseconds.
+/// microseconds. NVIDIA's event clock ticks every 0.032 microseconds, so this is two ticks.
 const SETTLED_FRACTION: f64 = 0.005;
-const SETTLED_MICROSECONDS: f64 = 0.05;
+const SETTLED_MICROSECONDS: f64 = 0.07;
 
 #[derive(Clone, Debug)]
 pub struct Sampling {
