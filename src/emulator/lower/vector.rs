@@ -157,7 +157,10 @@ impl Translator<'_> {
 
     fn plain_fields(&self, operation: &Operation, codes: [u32; 3], destination: u32) -> Fields {
         // gfx9 clears the upper half after the 16-bit operations that gfx8 had.
-        let is_old = self.instruction.has_short_form || self.instruction.name.contains("_legacy_");
+        // Compilers count on the same from its three-way minimum, maximum and median of halves.
+        let name = self.instruction.name;
+        let clears =
+            self.instruction.has_short_form || name.contains("_legacy_") || name.ends_with("3_f16");
         Fields {
             operands: codes.map(|code| Place::Code(code).into()),
             destination,
@@ -166,7 +169,7 @@ impl Translator<'_> {
             } else {
                 Part::WHOLE
             },
-            preserves: self.generation > 9 || !is_old,
+            preserves: self.generation > 9 || !clears,
             modifiers: ResultModifiers::default(),
             masks: Masks {
                 input: match operation.takes_mask {
