@@ -63,7 +63,7 @@ impl Baseline {
     }
 
     fn fill(&mut self, path: &Path, args: &InspectArgs) -> Result<()> {
-        let reader = Reader::new(args);
+        let reader = Reader::new(args, false);
         let wanted = Wanted {
             kernels: true,
             ..Wanted::default()

@@ -4,7 +4,7 @@ use crate::cli::inspect::InspectArgs;
 use crate::image::{
     Binary, Contents, Kernel, Match, Param, Role, Signature, match_name, threads_in,
 };
-use crate::report::inspect::{KernelReport, ParamReport};
+use crate::report::inspect::{KernelReport, ParamReport, Params};
 use crate::target::{self, Target, Unit, Vendor};
 use crate::text::{axes, shell_word};
 use std::collections::{BTreeSet, HashMap};
@@ -20,6 +20,7 @@ const SUGGESTIONS: usize = 20;
 
 pub struct Describer<'a> {
     args: &'a InspectArgs,
+    is_for_stream: bool,
     cache: Mutex<Cache>,
     /// For each `-k`, whether it has matched a kernel.
     matched: Vec<AtomicBool>,
@@ -39,7 +40,7 @@ struct Interface {
     /// The parameters as the image gave them, and the buffer length in `arguments`.
     made_from: (Vec<Param>, u32),
     demangled: Arc<str>,
-    params: Arc<[ParamReport]>,
+    params: Arc<Params>,
     /// The symbol and the example arguments, as a shell takes them.
     quoted_name: String,
     arguments: String,
@@ -55,9 +56,10 @@ fn value_for<T: Copy>(values: &[T], pattern: usize) -> Option<T> {
 }
 
 impl<'a> Describer<'a> {
-    pub fn new(args: &'a InspectArgs) -> Self {
+    pub fn new(args: &'a InspectArgs, is_for_stream: bool) -> Self {
         Self {
             args,
+            is_for_stream,
             cache: Mutex::default(),
             matched: args
                 .kernels
@@ -180,7 +182,7 @@ impl<'a> Describer<'a> {
         }) {
             return interface;
         }
-        let interface = Arc::new(Interface::of(kernel, elements));
+        let interface = Arc::new(Interface::of(kernel, elements, self.is_for_stream));
         if is_cacheable {
             let mut cache = lock(&self.cache);
             if cache.bytes > CACHE_BYTES {
@@ -295,7 +297,7 @@ fn default_threads(kernel: &Kernel, vendor: Vendor) -> u32 {
 }
 
 impl Interface {
-    fn of(kernel: &Kernel, elements: u32) -> Self {
+    fn of(kernel: &Kernel, elements: u32, is_for_stream: bool) -> Self {
         let mut params = kernel.params.clone();
         let signature = Signature::of(&kernel.name);
         if let Some(signature) = &signature {
@@ -322,7 +324,11 @@ impl Interface {
                 .map_or(&kernel.name, |signature| &signature.demangled)
                 .as_str()
                 .into(),
-            params: params.into_iter().enumerate().map(report).collect(),
+            params: Params::new(
+                params.into_iter().enumerate().map(report).collect(),
+                is_for_stream,
+            )
+            .into(),
             quoted_name: shell_word(&kernel.name).into(),
             arguments,
         }

@@ -38,7 +38,7 @@ pub fn execute(args: &InspectArgs, console: &Console) -> Result<Exit> {
         );
     }
     let inputs = inputs::collect(&args.paths)?;
-    let reader = Reader::new(args);
+    let reader = Reader::new(args, JsonStream::suits(console));
     let mut inspection = Inspection::new(args, console, &reader)?;
     for input in &inputs {
         inspection.file(input, &reader)?;
@@ -87,7 +87,7 @@ impl<'a> Inspection<'a> {
                 occupancy: reader.wants_occupancy(),
                 brief: (has_gates || args.baseline.is_some()) && !args.together,
             },
-            stream: (console.is_json() && !console.is_terminal()).then(|| JsonStream::new(console)),
+            stream: JsonStream::suits(console).then(|| JsonStream::new(console)),
             files: Vec::new(),
             verdict: Verdict {
                 has_gates,

@@ -4,7 +4,7 @@ use super::describe::Describer;
 use super::{extract, parallel};
 use crate::cli::inspect::InspectArgs;
 use crate::image::{Binary, Entry, ImageKind, Unpacker};
-use crate::report::inspect::{ImageReport, Tally};
+use crate::report::inspect::{ImageReport, JsonStream, Tally};
 use crate::target::{self, Unit, Usage};
 use anyhow::Result;
 
@@ -29,10 +29,10 @@ pub struct Wanted {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(args: &'a InspectArgs) -> Self {
+    pub fn new(args: &'a InspectArgs, is_for_stream: bool) -> Self {
         Self {
             args,
-            describer: Describer::new(args),
+            describer: Describer::new(args, is_for_stream),
         }
     }
 
@@ -175,18 +175,16 @@ fn listed(index: usize, entry: &Entry) -> ImageReport {
 }
 
 fn finish(mut image: ImageReport, wanted: &Wanted) -> Result<(ImageReport, Vec<u8>)> {
-    /// Enough for most kernels' JSON, so that the buffer is seldom moved.
-    const BYTES_PER_KERNEL: usize = 2048;
     image.tally = image
         .kernels()
         .iter()
         .map(Tally::of)
         .fold(Tally::default(), Tally::merge);
-    let mut json = Vec::new();
-    if wanted.json {
-        json.reserve(512 + image.tally.kernels * BYTES_PER_KERNEL);
-        serde_json::to_writer(&mut json, &image)?;
-    }
+    let json = if wanted.json {
+        JsonStream::serialize(&image)?
+    } else {
+        Vec::new()
+    };
     if !wanted.kernels {
         image.kernels = None;
     }

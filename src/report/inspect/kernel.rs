@@ -1,6 +1,6 @@
 //! One kernel of `inspect`'s report.
 
-use super::{ImageReport, cell};
+use super::{ImageReport, Params, cell};
 use crate::image::{ExecutionMode, Role};
 use crate::target::{Limit, Occupancy, Usage};
 use crate::text::{axes, counted};
@@ -15,7 +15,7 @@ pub struct KernelReport {
     pub demangled: Arc<str>,
     pub role: Role,
     #[serde(serialize_with = "shared")]
-    pub params: Arc<[ParamReport]>,
+    pub params: Arc<Params>,
     pub argument_bytes: u32,
     pub registers: Option<u32>,
     pub accumulator_registers: Option<u32>,
@@ -103,7 +103,7 @@ impl KernelReport {
                 rows.push(("role", "destructor: runs after the other kernels".into()))
             }
         }
-        let params = self.params.iter().map(ParamReport::text);
+        let params = self.params.list.iter().map(ParamReport::text);
         rows.extend(
             std::iter::once("parameters")
                 .chain(std::iter::repeat(""))

@@ -5,7 +5,7 @@ mod kernel;
 mod listing;
 mod verdict;
 
-pub use json::JsonStream;
+pub use json::{JsonStream, Params};
 pub use kernel::{KernelReport, ParamReport};
 pub use listing::Layout;
 pub use verdict::*;
