@@ -27,6 +27,11 @@ pub trait Backend: Send + Sync {
     /// At least one device, or the reason why there is none. Creates no context.
     fn devices(&self) -> Result<Vec<DeviceInfo>, Unavailable>;
 
+    /// Why GPUs that the machine has are missing from a list of [`Backend::devices`] that is not empty.
+    fn passed_over(&self) -> Option<Unavailable> {
+        None
+    }
+
     /// Opens one of [`Backend::devices`].
     fn open(&self, device: &DeviceInfo) -> Result<Box<dyn Device>>;
 }

@@ -8,8 +8,12 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-/// How long a driver may take to list its devices. A cold start of eight GPUs takes seconds.
-const LISTING_LIMIT: Duration = Duration::from_secs(30);
+/// A driver gets at least this long to list its devices, however short the kernel's time limit: a
+/// cold start of eight GPUs takes seconds.
+const LEAST_LISTING_TIME: Duration = Duration::from_secs(10);
+
+/// Stands for no limit, and still fits on the clock.
+const YEAR: Duration = Duration::from_secs(365 * 86_400);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Selector {
@@ -136,10 +140,21 @@ pub fn choose(
     vendors: &[Vendor],
     fits: &dyn Fn(&DeviceInfo) -> Result<(), String>,
 ) -> Result<Choice> {
+    choose_within(selector, vendors, Some(3 * LEAST_LISTING_TIME), fits)
+}
+
+/// As [`choose`], giving each driver this long to answer.
+pub fn choose_within(
+    selector: Option<&Selector>,
+    vendors: &[Vendor],
+    timeout: Option<Duration>,
+    fits: &dyn Fn(&DeviceInfo) -> Result<(), String>,
+) -> Result<Choice> {
     let allowed = selector.unwrap_or(&Selector::AnyGpu);
     let mut search = Search {
         selector: allowed,
         fits,
+        limit: timeout.unwrap_or(YEAR).max(LEAST_LISTING_TIME),
         objections: Vec::new(),
     };
     let has_amd_image = vendors.contains(&Vendor::Amd);
@@ -184,13 +199,14 @@ pub fn choose(
 struct Search<'a> {
     selector: &'a Selector,
     fits: &'a dyn Fn(&DeviceInfo) -> Result<(), String>,
+    limit: Duration,
     objections: Vec<String>,
 }
 
 impl Search<'_> {
     fn within(&mut self, backend: &'static dyn Backend) -> Result<Option<Choice>> {
         let name = backend.name();
-        let devices = match survey::devices_within(backend, LISTING_LIMIT) {
+        let devices = match survey::devices_within(backend, self.limit) {
             Ok(devices) => devices,
             Err(Unavailable { reason, fix, .. }) => {
                 let fix = fix.map_or(String::new(), |fix| format!("; {fix}"));

@@ -113,9 +113,12 @@ impl Workbench {
     }
 
     fn load(&mut self, request: &Request, source: &Source) -> Result<Program> {
-        let choice = select::choose(request.device.as_ref(), &source.vendors(), &|device| {
-            source.best_for(device).map(drop)
-        })?;
+        let choice = select::choose_within(
+            request.device.as_ref(),
+            &source.vendors(),
+            request.timeout,
+            &|device| source.best_for(device).map(drop),
+        )?;
         let selected = source.load_for(&choice.device)?;
         let device = match self.devices.entry(choice.device.id.clone()) {
             Entry::Occupied(open) => open.into_mut(),

@@ -97,6 +97,14 @@ impl DoctorReport {
                 self.host,
                 counted(errors, "error")
             ),
+            Status::NoDevice
+                if self
+                    .findings
+                    .iter()
+                    .any(|finding| finding.cause.id == "device-not-found") =>
+            {
+                format!("The device that was named was not found on {}.", self.host)
+            }
             Status::NoDevice => format!(
                 "No working GPU was found on {}. AMD kernels still run in the emulator, with -d emu.",
                 self.host

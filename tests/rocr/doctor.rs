@@ -249,6 +249,16 @@ fn gpu_too_new(machine: Machine) {
             .tests(),
         ["passed"]
     );
+    // A batch system sets the variable on every job.
+    diagnose(&machine, "ROCR_VISIBLE_DEVICES=0,1", "-d hsa", 1)
+        .says("hsa-gpu-unsupported", "gfx1900");
+    diagnose(&machine, "ROCR_VISIBLE_DEVICES=0,7", "-d hsa", 0)
+        .says("hsa-bad-visible-entry", "`7`");
+    machine
+        .run("offload-info")
+        .exits(0)
+        .says("hsa:0")
+        .says("does not support the gfx1900");
 }
 
 fn no_gpu(machine: Machine) {

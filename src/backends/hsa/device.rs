@@ -103,7 +103,7 @@ impl HsaDevice {
     }
 
     /// Processor and features have been matched already, so what is left is mostly an old runtime.
-    fn explain_refusal(&self, error: CallError) -> anyhow::Error {
+    fn explain_refusal(&self, error: CallError, image: &Image) -> anyhow::Error {
         let library = self
             .runtime
             .api
@@ -116,10 +116,11 @@ impl HsaDevice {
             ))
         };
         match error.status {
-            status::INVALID_CODE_OBJECT => too_old(
-                "Its code object version is probably too new: v5 needs ROCm 5.2 and v6 ROCm 6.3. \
-                 Compile with a lower -mcode-object-version",
-            ),
+            status::INVALID_CODE_OBJECT => too_old(&format!(
+                "It is code object v{}, which is probably too new: v5 needs ROCm 5.2 and v6 ROCm 6.3. \
+                 Compile with -mcode-object-version=4",
+                image.code_object_version.unwrap_or_default()
+            )),
             status::INVALID_ISA_NAME | status::INVALID_ISA | status::INCOMPATIBLE_ARGUMENTS => {
                 too_old(&format!(
                     "It does not know the image's target. Compile for {}",
@@ -225,7 +226,7 @@ impl Device for HsaDevice {
         loadable::check(&image.bytes)?;
         let module = self
             .load_code_object(&image.bytes)
-            .map_err(|error| self.explain_refusal(error))?;
+            .map_err(|error| self.explain_refusal(error, image))?;
         self.modules.push(module);
         Ok(ModuleId(self.modules.len() - 1))
     }

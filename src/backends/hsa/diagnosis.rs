@@ -8,8 +8,8 @@ use super::discover::{self, ARCH_OVERRIDE};
 use super::runtime::{Runtime, StartError};
 use super::topology::{self, KFD};
 use super::visibility::{self, HIP, ROCR};
-use crate::backends::Unavailable;
 use crate::backends::survey::{Diagnosis, Severity, node, pci};
+use crate::backends::{DeviceInfo, Unavailable};
 use crate::target::Vendor;
 use crate::text::counted;
 use std::path::Path;
@@ -264,25 +264,49 @@ pub fn checkup(failure: Option<&Unavailable>) -> Vec<Diagnosis> {
         );
     }
     if let (None, Ok(runtime)) = (failure, Runtime::get()) {
-        found.extend(left_out(runtime));
+        found.extend(left_out(runtime).map(|why| Diagnosis::new(Severity::Error, why)));
         found.extend(settings(runtime));
     }
     found
 }
 
-/// GPUs that the driver has and this process may open, and that the runtime passed over.
-fn left_out(runtime: Runtime) -> Option<Diagnosis> {
-    if visibility::variable(ROCR).is_some() {
-        return None;
-    }
-    let offered = discover::offered(runtime);
-    let is_offered = |gpu: &topology::Node| {
-        (offered.iter()).any(|(_, device)| device.pci_address.as_ref() == Some(&gpu.pci_address))
+/// The driver's GPUs that this process may open, as far as `ROCR_VISIBLE_DEVICES` asks for them,
+/// and the entry at which that list is cut short.
+fn asked_for(offered: &[&DeviceInfo]) -> (Vec<topology::Node>, Option<String>) {
+    let mut gpus: Vec<_> = topology::gpus().into_iter().flatten().collect();
+    gpus.retain(|gpu| node::open(&gpu.render_node).is_ok());
+    let Some(list) = visibility::variable(ROCR) else {
+        return (gpus, None);
     };
-    let missing: Vec<_> = (topology::gpus().into_iter().flatten())
-        .filter(|gpu| !is_offered(gpu) && node::open(&gpu.render_node).is_ok())
+    let uuids: Vec<_> = gpus
+        .iter()
+        .map(|gpu| offered_as(offered, gpu)?.uuid.clone())
         .collect();
-    (!missing.is_empty()).then(|| Diagnosis::new(Severity::Error, unsupported(runtime, &missing)))
+    let selection = visibility::select(&list, &uuids);
+    let chosen = gpus
+        .into_iter()
+        .enumerate()
+        .filter(|(index, _)| selection.chosen.contains(index));
+    (
+        chosen.map(|(_, gpu)| gpu).collect(),
+        selection.bad_entry.map(String::from),
+    )
+}
+
+fn offered_as<'a>(offered: &[&'a DeviceInfo], gpu: &topology::Node) -> Option<&'a DeviceInfo> {
+    offered
+        .iter()
+        .copied()
+        .find(|device| device.pci_address.as_ref() == Some(&gpu.pci_address))
+}
+
+/// GPUs that were asked for, and that the runtime passed over.
+pub fn left_out(runtime: Runtime) -> Option<Unavailable> {
+    let offered = discover::offered(runtime);
+    let offered: Vec<_> = offered.iter().map(|(_, device)| device).collect();
+    let (mut missing, _) = asked_for(&offered);
+    missing.retain(|gpu| offered_as(&offered, gpu).is_none());
+    (!missing.is_empty()).then(|| unsupported(runtime, &missing))
 }
 
 /// Variables that change what a working runtime does, and are easily forgotten.
@@ -297,10 +321,24 @@ fn settings(runtime: Runtime) -> Vec<Diagnosis> {
         .filter_map(|name| Some(format!("{name}={}", visibility::variable(name)?)))
         .collect();
     let present = topology::gpus().len();
-    if !lists.is_empty() && visible.len() < present {
+    let (asked, bad_entry) =
+        asked_for(&offered.iter().map(|(_, device)| device).collect::<Vec<_>>());
+    if let Some(entry) = bad_entry.filter(|_| topology::is_visible()) {
+        let reason = format!("{ROCR} is cut short at `{entry}`, which names no GPU");
+        add(
+            Severity::Warning,
+            cause(
+                "bad-visible-entry",
+                reason,
+                "list only the numbers or UUIDs of this machine's GPUs",
+            ),
+        );
+    }
+    let unsupported = asked.len().saturating_sub(offered.len());
+    let hidden = present.saturating_sub(visible.len() + unsupported);
+    if !lists.is_empty() && hidden > 0 {
         let reason = format!(
-            "{} of {present} AMD GPUs are hidden by {}",
-            present - visible.len(),
+            "{hidden} of {present} AMD GPUs are hidden by {}",
             lists.join(" and ")
         );
         add(

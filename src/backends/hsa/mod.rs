@@ -38,6 +38,10 @@ impl Backend for Hsa {
         Ok(gpus.into_iter().map(|(_, device)| device).collect())
     }
 
+    fn passed_over(&self) -> Option<Unavailable> {
+        diagnosis::left_out(Runtime::get().ok()?)
+    }
+
     fn open(&self, device: &DeviceInfo) -> Result<Box<dyn Device>> {
         let (runtime, gpus) = gpus().map_err(|why| ErrorKind::NoDevice.error(why.reason))?;
         let (agent, _) = (gpus.get(device.index as usize))

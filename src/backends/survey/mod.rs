@@ -63,7 +63,11 @@ pub fn serve() -> Result<bool> {
             .iter()
             .find(|backend| backend.name() == question.backend())?;
         Some(match &question {
-            Question::Devices(_) => serde_json::json!(backend.devices()),
+            Question::Devices(_) => serde_json::json!(
+                backend
+                    .devices()
+                    .map(|devices| (devices, backend.passed_over()))
+            ),
             Question::Checkup(_) => serde_json::json!(checkup::examine(*backend)),
             Question::TestLaunch(device) => serde_json::json!(test_launch::run(*backend, device)),
         })
@@ -83,9 +87,12 @@ pub fn list(backends: &[&dyn Backend], limit: Duration) -> Result<Listing> {
         .iter()
         .map(|backend| Question::Devices(backend.name().into()));
     let mut listing = Listing::default();
-    for answer in ask_all::<Result<Vec<_>, _>>(questions, limit, Duration::ZERO)? {
+    for answer in ask_all::<Result<(Vec<_>, Option<_>), _>>(questions, limit, Duration::ZERO)? {
         match answer.flatten() {
-            Ok(devices) => listing.devices.extend(devices),
+            Ok((devices, passed_over)) => {
+                listing.devices.extend(devices);
+                listing.unavailable.extend(passed_over);
+            }
             Err(why) => listing.unavailable.push(why),
         }
     }

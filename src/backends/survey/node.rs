@@ -89,8 +89,14 @@ fn forbidden(node: &Path) -> (String, String) {
     } else if is_member {
         "its mode lets you in, so look for an ACL, SELinux or AppArmor rule that does not".into()
     } else {
+        // usermod refuses a group that has no name.
+        let create = if group == gid.to_string() {
+            format!("sudo groupadd -g {gid} gpu{gid} && ")
+        } else {
+            String::new()
+        };
         format!(
-            "run `sudo usermod -aG {group} $USER` and log in again, or start the container with \
+            "run `{create}sudo usermod -aG {group} $USER` and log in again, or start the container with \
              --group-add {gid}"
         )
     };

@@ -89,14 +89,13 @@ fn profile(host: &HostReport) -> Profile {
     };
     profile.extend(
         counts
-            .into_iter()
-            .map(|(backend, count)| (backend.into(), state(count, None))),
-    );
-    profile.extend(
-        host.unavailable
             .iter()
-            .map(|why| (why.backend.clone(), state(0, Some(&why.id)))),
+            .map(|(&backend, &count)| (backend.into(), state(count, None))),
     );
+    for why in &host.unavailable {
+        let count = counts.get(&*why.backend).copied().unwrap_or(0);
+        profile.insert(why.backend.clone(), state(count, Some(&why.id)));
+    }
     profile
 }
 

@@ -57,7 +57,14 @@ pub fn describe(device: &DeviceInfo, console: &Console) -> String {
         ),
         ("max threads per group", max_threads_per_group.to_string()),
         ("max block, in threads", axes(*max_block)),
-        ("max grid, in groups", axes(*max_grid)),
+        (
+            if max_grid_threads.is_some() {
+                "max grid, in groups of one thread"
+            } else {
+                "max grid, in groups"
+            },
+            axes(*max_grid),
+        ),
         (
             "max grid, in threads",
             max_grid_threads.map_or("no separate limit".into(), axes),
