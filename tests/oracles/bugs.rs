@@ -10,9 +10,10 @@ use libtest_mimic::Trial;
 use std::path::Path;
 
 const BUILDS: [(&str, u32, &str); 5] = [
-    ("gfx900", 64, "-O0 -g"),
+    // Unoptimised gfx9 code shows no sign of an acquiring load, so a flag looks like a race there.
+    ("gfx900", 64, "-O1 -g"),
     ("gfx942", 64, "-O3 -gdwarf-4"),
-    ("gfx1030", 32, "-O1 -g"),
+    ("gfx1030", 32, "-O0 -g"),
     ("gfx1100", 64, "-O2 -g"),
     ("gfx1201", 32, "-O0 -g"),
 ];

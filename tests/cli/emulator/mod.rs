@@ -271,6 +271,18 @@ fn a_narrow_atomic_on_the_last_element_is_in_bounds() {
 }
 
 #[test]
+fn groups_that_wait_for_each_other_all_finish() {
+    let [image, ..] = images("correct");
+    for flags in ["--jobs 1", "--cooperative"] {
+        support::run(&format!(
+            "offload run {image} -d emu -k grid_barrier --grid 200 --block 128 {flags} \
+             out:200xi32 1xi32=0 i32=200 --expect out=200"
+        ))
+        .exits(0);
+    }
+}
+
+#[test]
 fn one_job_repeats_the_order_of_atomics() {
     let [_, image, _] = images("correct");
     let folder = tempfile::tempdir().unwrap();

@@ -112,6 +112,10 @@ pub fn cases(operation: &Operation, build: &Build, rng: &mut Rng) -> Vec<Case> {
             rng.pick(&[&short, &long]).clone().with_dpp(rng),
         ]);
     }
+    // No compiler emits its other encodings, and the emulator refuses them.
+    if operation.name == "v_pk_fmac_f16" {
+        forms.retain(|form| !form.long && form.sdwa.is_none());
+    }
     forms.into_iter().map(Form::into_case).collect()
 }
 

@@ -73,6 +73,16 @@ pub fn cases(build: &Build, rng: &mut Rng) -> Vec<Case> {
         }
     }
     with_literal(&mut cases, build);
+    // The exponent is an integer, yet a float constant gives it the bits of an f16: -18432 here.
+    let half = if build.generation() >= 11 { ".l" } else { "" };
+    let text = format!("v_ldexp_f16_e64 v16{half}, 4.0, -0.5");
+    let ignored = 0xffff_0000;
+    cases.push(
+        lanewise(text, 'h', |_, d| insert(d, 0, 0, 16)).within(Leeway {
+            ignored,
+            ..floats(16)
+        }),
+    );
     for _ in 0..12 {
         mixed_precision(&mut cases, rng);
     }

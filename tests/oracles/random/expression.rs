@@ -5,6 +5,12 @@ use super::program::Generator;
 use super::types::{Kind, SCALARS, Type};
 use crate::inputs;
 
+/// Clang 22 merges a product into such a conversion and loses the sign of a zero, so 0 is added in
+/// between.
+fn narrows_to_half(from: Type, to: Type) -> bool {
+    from.is_float() && to.is_float() && from.bits > 16 && to.bits == 16
+}
+
 impl Generator {
     /// An expression of exactly this type, safe to use as an operand.
     pub fn expression(&mut self, ty: Type, depth: usize) -> String {
@@ -141,6 +147,8 @@ impl Generator {
             self.convert(lane, from.element(), to)
         } else if to.is_vector() {
             format!("(({to}){})", self.convert(value, from, to.element()))
+        } else if narrows_to_half(from, to) {
+            format!("(({to})({value} + 0))")
         } else if !from.is_float() || to.is_float() {
             format!("(({to}){value})")
         } else if self.rng.percent(30) {
@@ -205,10 +213,13 @@ impl Generator {
                     lanes: to.lanes,
                     ..Type::named(self.rng.pick(sources))
                 };
-                format!(
-                    "__builtin_convertvector({}, {to})",
-                    self.expression(from, depth)
-                )
+                let value = self.expression(from, depth);
+                let zero = if narrows_to_half(from, to) {
+                    " + 0"
+                } else {
+                    ""
+                };
+                format!("__builtin_convertvector({value}{zero}, {to})")
             }
         }
     }

@@ -139,6 +139,10 @@ impl Generator {
         self.rng.pick(&self.types)
     }
 
+    pub fn has_vectors(&self) -> bool {
+        self.types.iter().any(|ty| ty.is_vector())
+    }
+
     pub fn fresh_name(&mut self, prefix: &str) -> String {
         self.names += 1;
         format!("{prefix}{}", self.names)

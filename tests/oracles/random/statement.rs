@@ -97,7 +97,9 @@ impl Generator {
             ..place
         };
         let name = self.fresh_name("n");
-        match self.rng.below(8) {
+        // Clang 22 can give a vector the value from another case of a switch.
+        let kinds = if self.has_vectors() { 6 } else { 8 };
+        match self.rng.below(kinds) {
             0..=2 => {
                 self.emit("if (<condition>) {", "u32");
                 self.block(place);
