@@ -23,7 +23,8 @@ pub fn trials() -> Vec<Trial> {
     let present = Path::new(LIBRARY).exists();
     let mut trials = Vec::new();
     for processor in PROCESSORS {
-        let checks: [(&str, fn(&str)); 4] = [
+        type Check = fn(&str);
+        let checks: [(&str, Check); 4] = [
             ("philox", philox),
             ("normal", normal),
             ("xorwow", xorwow),

@@ -172,7 +172,8 @@ pub fn check_missing_barriers(image: &str) {
 
 /// Runs each kernel of `correct.c` on 0, 1, 2... with the checks on.
 pub fn check_correct_kernels(image: &str) {
-    let kernels: [(&str, fn(i32) -> i32); 11] = [
+    type Expected = fn(i32) -> i32;
+    let kernels: [(&str, Expected); 11] = [
         ("reduce", |_| 255 * 256 / 2),
         ("reduce_in_wave", |_| 255 * 256 / 2),
         ("scan", |x| x * (x + 1) / 2),

@@ -3,6 +3,7 @@
 
 use super::Case;
 use super::cross_lane::Dpp;
+use super::operations::float::{greatest, least};
 use super::operations::{Operation, Shape};
 use super::state::{
     A, D, State, Type, insert, real, register_name, scalar_name, signed, vector_name,
@@ -368,7 +369,7 @@ impl Form {
         leeway.either_zero |= self.clamp;
         // On gfx9 it depends on the opcode whether the other half is kept or cleared.
         let whole = self.sdwa.is_some() || self.high_result || self.operation.result.bits() > 16;
-        if self.generation == 9 && !whole || self.operation.name == "v_sat_pk_u8_i16" && !whole {
+        if !whole && (self.generation == 9 || self.operation.name == "v_sat_pk_u8_i16") {
             leeway.ignored = 0xffff_0000;
         }
         Case::new(self.text(), types, move |state| self.apply(state)).within(leeway)
@@ -409,7 +410,7 @@ impl Form {
         match self.operation.saturates {
             _ if !self.clamp => value as u64,
             Some((low, high)) => value.clamp(low, high) as u64,
-            None => float_bits(real(value as u64, bits).max(0.0).min(1.0), bits),
+            None => float_bits(least(greatest(real(value as u64, bits), 0.0), 1.0), bits),
         }
     }
 

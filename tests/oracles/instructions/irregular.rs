@@ -83,6 +83,13 @@ pub fn cases(build: &Build, rng: &mut Rng) -> Vec<Case> {
             ..floats(16)
         }),
     );
+    if build.generation() == 9 {
+        // Compiled code counts on this clearing the upper half.
+        let text = "v_max3_f16 v16, 1.0, 1.0, 1.0".into();
+        cases.push(lanewise(text, 'h', |_, d| {
+            insert(d, float_bits(1.0, 16), 0, 32)
+        }));
+    }
     for _ in 0..12 {
         mixed_precision(&mut cases, rng);
     }

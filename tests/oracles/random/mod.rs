@@ -55,7 +55,9 @@ const OPTIONS: [&str; 7] = [
 
 /// A family, a wave size, and whether to optimise. Generic targets differ little from the
 /// processors they stand for, so each has one slot and draws the rest.
-fn slots() -> Vec<(&'static [&'static str], Option<(u32, bool)>)> {
+type Slot = (&'static [&'static str], Option<(u32, bool)>);
+
+fn slots() -> Vec<Slot> {
     let mut slots = Vec::new();
     for family in FAMILIES {
         if family[0].ends_with("generic") {

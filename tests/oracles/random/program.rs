@@ -358,7 +358,8 @@ impl Generator {
                 writable: true,
             });
         }
-        let features: [(usize, fn(&mut Self)); 6] = [
+        type Feature = fn(&mut Generator);
+        let features: [(usize, Feature); 6] = [
             (35, Self::private_array),
             (15, Self::constant_array),
             (40, Self::shared_array),
