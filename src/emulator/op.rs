@@ -161,7 +161,8 @@ pub enum Transfer {
 /// What the code around a load shows it to be for. Only the race check asks.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
-    Data,
+    /// With a bit for each word that is seen to be computed with. The others may be padding.
+    Data { used_words: u8 },
     /// An atomic load of a flag that another wave sets.
     Flag,
     /// The first guess of a compare-and-swap loop, which corrects it if it is stale.

@@ -181,7 +181,12 @@ impl Races {
     /// every one whose result is used to acquire.
     fn synchronise(&mut self, wave: usize, address: u64, kind: Kind, acquires: bool) {
         let knowledge = self.knowledge(wave, self.now);
-        let is_new = matches!(kind, Kind::Atomic | Kind::Exchange) && self.locks.len() < MAX_LOCKS;
+        let is_new = match kind {
+            Kind::Atomic | Kind::Exchange => self.locks.len() < MAX_LOCKS,
+            // Most are no flags, so they leave room for the atomic operations.
+            Kind::Write => self.locks.len() < MAX_LOCKS / 16,
+            Kind::Read | Kind::Poll => false,
+        };
         let lock = match is_new {
             true => Some(self.locks.entry(address).or_default()),
             false => self.locks.get_mut(&address),
@@ -196,23 +201,29 @@ impl Races {
         lock.takers |= u32::from(kind == Kind::Exchange) << wave;
     }
 
-    /// A lock in global memory can guard shared memory.
+    /// A lock or a flag in global memory can guard shared memory.
     pub fn global_access(
         &mut self,
         transfer: Transfer,
         wave: usize,
-        addresses: impl Iterator<Item = u64>,
+        active: u32,
+        addresses: &[u64],
     ) {
         let (kind, acquires) = classify(transfer);
-        let needs_lock = matches!(kind, Kind::Write | Kind::Poll);
-        if kind == Kind::Read || needs_lock && self.locks.is_empty() {
+        if kind == Kind::Read {
             return;
         }
         let mut previous = None;
-        for address in addresses.filter(|&address| previous.replace(address) != Some(address)) {
-            if kind != Kind::Write || self.has_taken(wave, address) {
-                self.synchronise(wave, address, kind, acquires);
-            }
+        let mut distinct = lanes(active)
+            .map(|lane| addresses[lane])
+            .filter(|&address| previous.replace(address) != Some(address));
+        if kind != Kind::Write {
+            return distinct.for_each(|address| self.synchronise(wave, address, kind, acquires));
+        }
+        // A store to one address may set a flag or unlock a lock. One to many is data.
+
+        if let (Some(address), None) = (distinct.next(), distinct.next()) {
+            self.synchronise(wave, address, kind, acquires);
         }
     }
 
@@ -330,7 +341,7 @@ impl Races {
         } = &mut self.words[word];
         let (mut is_written, mut conflict) = (false, None);
         let mut step = |history: &mut History, address: usize| {
-            is_written |= history.write.time.max(history.atomics.0[0].time) > self.group_start;
+            is_written |= history.is_written_since(self.group_start);
             if let Some(earlier) = history.conflict(event, known, is_harmless) {
                 conflict.get_or_insert((earlier, address));
             }
@@ -346,9 +357,35 @@ impl Races {
         }
         if let Some((earlier, address)) = conflict {
             self.report(event, Some(earlier), address);
-        } else if !is_written && reads_old_value(touch.op.transfer) {
-            // Only a word with no written byte counts, so that copying a padded struct does not.
+        } else if !is_written && self.needs_value(touch, lane, word) {
             self.report(event, None, first);
+        }
+    }
+
+    /// Whether it matters that a word was never written. It does not if it is only copied along
+    /// with words that were, as a struct's padding is.
+    #[inline]
+    fn needs_value(&self, touch: &Touch, lane: usize, word: usize) -> bool {
+        match touch.op.transfer {
+            Transfer::Load {
+                purpose: Purpose::Data { used_words },
+                ..
+            } => {
+                let start = touch.offsets[lane] as usize;
+                let loaded = &self.words[start / 4..(start + touch.op.bytes as usize).div_ceil(4)];
+                let mut histories = loaded.iter().flat_map(|word| {
+                    word.bytes
+                        .as_deref()
+                        .map_or(std::slice::from_ref(&word.whole), |bytes| bytes)
+                });
+                used_words >> (word - start / 4) & 1 != 0
+                    || !histories.any(|history| history.is_written_since(self.group_start))
+            }
+            Transfer::Load { .. } => true,
+            Transfer::Store { .. } => false,
+            Transfer::Atomic {
+                atomic, returns, ..
+            } => returns.is_some() || !atomic.exchanges || atomic.two_operands,
         }
     }
 
@@ -398,6 +435,11 @@ impl Races {
 }
 
 impl History {
+    #[inline(always)]
+    fn is_written_since(&self, time: u64) -> bool {
+        self.write.time.max(self.atomics.0[0].time) > time
+    }
+
     /// An earlier access that `event` races with. Writing what another wave wrote is no race.
     #[inline(always)]
     fn conflict(
@@ -451,15 +493,5 @@ fn classify(transfer: Transfer) -> (Kind, bool) {
             };
             (kind, returns.is_some())
         }
-    }
-}
-
-fn reads_old_value(transfer: Transfer) -> bool {
-    match transfer {
-        Transfer::Load { .. } => true,
-        Transfer::Store { .. } => false,
-        Transfer::Atomic {
-            atomic, returns, ..
-        } => returns.is_some() || !atomic.exchanges || atomic.two_operands,
     }
 }

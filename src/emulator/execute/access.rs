@@ -119,7 +119,9 @@ fn serve_apertures(
 ) -> Executed {
     let (mut offsets, mut apertures) = (*ZEROS, *ZEROS);
     for lane in 0..ROW_LANES {
-        (offsets[lane], apertures[lane]) = (addresses[lane] as u32, (addresses[lane] >> 32) as u32);
+        offsets[lane] = addresses[lane] as u32;
+        // An address just below an aperture is an underrun of it.
+        apertures[lane] = (addresses[lane].wrapping_add(1 << 31) >> 32) as u32;
     }
     let active = lanes.active;
     let shared = active & mask_where(&apertures, |high| high == (SHARED_APERTURE >> 32) as u32);

@@ -17,11 +17,7 @@ pub fn access(
 ) -> Executed {
     let (view, active) = (&mut *spaces.global, each.active);
     if let Some(races) = &mut spaces.shared.races {
-        races.global_access(
-            op.transfer,
-            each.wave,
-            lanes(active).map(|lane| addresses[lane]),
-        );
+        races.global_access(op.transfer, each.wave, active, addresses);
     }
     let failed = match op.transfer {
         Transfer::Load { to, .. } => {
@@ -133,6 +129,17 @@ pub fn swizzled_buffer(each: &Lanes) -> Box<Incident> {
     each.fault(lane, Finding::new(FindingKind::Unsupported, message))
 }
 
+/// Compilers widen an aligned scalar load to a word or to the next power of two, so it may run
+/// past the end of its buffer. Three words become four from an alignment of 8 on.
+fn fewest_bytes_meant(address: u64, bytes: u32) -> u32 {
+    let alignment = if bytes == 16 { 8 } else { bytes };
+    match bytes {
+        ..=4 => 1,
+        _ if bytes.is_power_of_two() && address.is_multiple_of(alignment.into()) => bytes / 2 + 1,
+        _ => bytes,
+    }
+}
+
 pub fn scalar_load(op: &ScalarLoad, wave: &mut Wave, view: &mut View) -> Executed {
     wave.global_reads += 1;
     let offset = wave
@@ -158,9 +165,7 @@ pub fn scalar_load(op: &ScalarLoad, wave: &mut Wave, view: &mut View) -> Execute
                 let mut rest = [0; 4];
                 let rest_bytes = wanted.min(4) as usize;
                 let found = mapping.read_available(at, &mut rest[..rest_bytes]);
-                // Compilers widen a scalar load to a word or to the next power of two, so one
-                // that needs no more than that may run past the end of its buffer.
-                let needed = if bytes <= 4 { 1 } else { bytes / 2 + 1 };
+                let needed = fewest_bytes_meant(address, bytes);
                 if found < rest_bytes && 4 * word + (found as u32) < needed {
                     let finding = view.explain("read", address, op.bytes);
                     return Err(Incident::new(finding, wave.first_thread(), op.pc));

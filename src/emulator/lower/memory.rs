@@ -6,7 +6,7 @@ use crate::emulator::alu::atomic::{self, Atomic};
 use crate::emulator::alu::lanes::{Type, binary};
 use crate::emulator::alu::scalar;
 use crate::emulator::decode::Format;
-use crate::emulator::op::{Access, Address, BufferAddress, Op, Purpose, ScalarLoad, Transfer};
+use crate::emulator::op::{Access, Address, BufferAddress, Op, ScalarLoad, Transfer};
 use crate::emulator::processor::Isa;
 use crate::emulator::wave::{RowId, Scalar, row, sgpr};
 
@@ -121,12 +121,7 @@ impl Translator<'_> {
         };
         // A loop whose load overwrites its own address is walking a list.
         let chases = matches!(address, Address::Shared(row) | Address::Flat(row) if row == data);
-        let may_be_atomic = self.finds_purposes && shape.bytes <= 8;
-        let purpose = if may_be_atomic {
-            self.purpose(chases)
-        } else {
-            Purpose::Data
-        };
+        let purpose = self.purpose(to, shape.bytes, chases);
         self.access(address, offset, shape.bytes, Transfer::Load { to, purpose });
         if needs_shaping {
             let signed = shape.signed;

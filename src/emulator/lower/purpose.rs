@@ -1,12 +1,13 @@
-//! Recognises atomic loads.
+//! Works out what a load is for.
 //!
 //! An atomic load of shared memory compiles to the same instruction as a plain one. The race
-//! check tells them apart by what surrounds them.
+//! check tells them apart by what surrounds them, and likewise a struct's padding from its fields.
 
 use super::control::{is_fence, is_hint};
-use super::{Translator, instruction_at};
+use super::{Target, Translator, instruction_at};
 use crate::emulator::decode::{Format, Instruction};
-use crate::emulator::op::Purpose;
+use crate::emulator::op::{Access, Exit, Op, Purpose, Transfer};
+use crate::emulator::wave::RowId;
 
 /// How far from the load to look.
 const MAX_INSTRUCTIONS: usize = 48;
@@ -36,14 +37,60 @@ fn is_idle(instruction: &Instruction) -> bool {
 
 impl Translator<'_> {
     /// Of the load being translated. It `chases` if it overwrites its own address.
-    pub(super) fn purpose(&self, chases: bool) -> Purpose {
-        if self.is_acquiring() || !chases && self.is_polling() {
-            Purpose::Flag
-        } else if self.is_guessing() {
-            Purpose::Guess
-        } else {
-            Purpose::Data
+    pub(super) fn purpose(&self, to: RowId, bytes: u32, chases: bool) -> Purpose {
+        match bytes {
+            _ if !self.finds_purposes => Purpose::Data { used_words: 0 },
+            ..=8 if self.is_acquiring() || !chases && self.is_polling() => Purpose::Flag,
+            ..=8 if self.is_guessing() => Purpose::Guess,
+            ..=4 => Purpose::Data { used_words: 1 },
+            _ => Purpose::Data {
+                used_words: self.used_words(to, bytes / 4),
+            },
         }
+    }
+
+    /// Which of the loaded words some arithmetic reads soon after. Moves, selections and stores only copy.
+    fn used_words(&self, to: RowId, count: u32) -> u8 {
+        let bits = |first: RowId, words: u16| {
+            let loaded = (first..first + words).filter_map(|row| row.checked_sub(to));
+            loaded
+                .filter(|&word| u32::from(word) < count)
+                .fold(0, |bits, word| bits | 1 << word)
+        };
+        let target = Target {
+            isa: self.isa,
+            wave_size: self.wave_size,
+            finds_purposes: false,
+        };
+        let (mut used, mut overwritten) = (0, 0);
+        for (instruction, _) in self.code_from(self.pc + self.instruction.length as u64) {
+            let mut next = Translator::new(target, self.mode, self.fetch, instruction, self.pc);
+            if !matches!(next.translate(), Ok(Exit::Continue)) {
+                break;
+            }
+            for op in &next.ops {
+                match op {
+                    Op::Vector(op) => {
+                        let name = instruction.mnemonic();
+                        if !name.contains("mov") && !name.contains("cndmask") {
+                            let steps = op.preparation.iter().chain([&op.last]);
+                            let read = steps.flat_map(|step| step.slots.sources);
+                            used |= read.fold(0, |read, row| read | bits(row, 1)) & !overwritten;
+                        }
+                        overwritten |= bits(op.destination, op.words);
+                    }
+                    Op::Access(Access {
+                        transfer: Transfer::Load { to, .. },
+                        bytes,
+                        ..
+                    }) => {
+                        overwritten |= bits(*to, bytes.div_ceil(4) as u16);
+                    }
+                    _ => {}
+                }
+            }
+        }
+        used
     }
 
     /// True if the next access of the same kind is a compare-and-swap through the same register.
