@@ -103,7 +103,9 @@ impl Group {
     /// What the checks have found since this was last called.
     pub fn take_incidents(&mut self) -> Vec<Incident> {
         let races = self.shared.races.as_mut();
-        races.map_or_else(Vec::new, |races| std::mem::take(&mut races.found))
+        races.map_or_else(Vec::new, |races| {
+            races.take_incidents(self.barrier.live == 0)
+        })
     }
 
     /// Runs for a short while.

@@ -165,6 +165,8 @@ pub enum Purpose {
     Data { used_words: u8 },
     /// An atomic load of a flag that another wave sets.
     Flag,
+    /// The same if all lanes read one address, and data otherwise.
+    Fenced,
     /// The first guess of a compare-and-swap loop, which corrects it if it is stale.
     Guess,
 }

@@ -28,6 +28,7 @@ const MAX_BATCH: u64 = 64;
 /// How many groups may be under way at once unless the launch is cooperative.
 const MAX_RESIDENT_GROUPS: usize = 1024;
 const MAX_RESIDENT_THREADS: usize = 1 << 18;
+const MAX_RESIDENT_PRIVATE_BYTES: usize = 64 << 20;
 const MAX_JOBS: usize = 1024;
 const MAX_FINDINGS: usize = 20;
 
@@ -103,6 +104,8 @@ struct Schedule<'a> {
 
 pub fn run(dispatch: &Dispatch, options: &Options) -> Completion {
     let total = dispatch.group_count();
+    let private_bytes = dispatch.descriptor.private_bytes.max(1) as usize;
+    let threads = MAX_RESIDENT_THREADS.min(MAX_RESIDENT_PRIVATE_BYTES / private_bytes);
     let schedule = Schedule {
         dispatch,
         options,
@@ -112,7 +115,7 @@ pub fn run(dispatch: &Dispatch, options: &Options) -> Completion {
         } else {
             (total / 4096).clamp(1, MAX_BATCH)
         },
-        max_resident: MAX_RESIDENT_GROUPS.min(MAX_RESIDENT_THREADS / dispatch.threads()),
+        max_resident: MAX_RESIDENT_GROUPS.min(threads / dispatch.threads()),
         started: Instant::now(),
         next: AtomicU64::new(0),
         finished: AtomicU64::new(0),

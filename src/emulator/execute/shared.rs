@@ -72,6 +72,13 @@ impl SharedMemory {
                 by_size!(op.bytes, store(memory, offsets, active, rows));
             }
             Transfer::Atomic { .. } => each_atomic(op, each, |lane, function| {
+                if !offsets[lane].is_multiple_of(op.bytes) {
+                    let message = format!(
+                        "a shared-memory atomic update of {} bytes at address {} is misaligned",
+                        op.bytes, offsets[lane]
+                    );
+                    return Err(Finding::new(FindingKind::DeviceFault, message).into());
+                }
                 let place = &mut memory[offsets[lane] as usize..][..op.bytes as usize];
                 let old = place
                     .iter()

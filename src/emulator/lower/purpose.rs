@@ -40,7 +40,8 @@ impl Translator<'_> {
     pub(super) fn purpose(&self, to: RowId, bytes: u32, chases: bool) -> Purpose {
         match bytes {
             _ if !self.finds_purposes => Purpose::Data { used_words: 0 },
-            ..=8 if self.is_acquiring() || !chases && self.is_polling() => Purpose::Flag,
+            ..=8 if !chases && self.is_polling() => Purpose::Flag,
+            ..=8 if self.is_acquiring() && self.is_tested() => Purpose::Fenced,
             ..=8 if self.is_guessing() => Purpose::Guess,
             ..=4 => Purpose::Data { used_words: 1 },
             _ => Purpose::Data {
@@ -140,6 +141,14 @@ impl Translator<'_> {
             }
         }
         false
+    }
+
+    /// True if a conditional branch follows, with no barrier before it.
+    fn is_tested(&self) -> bool {
+        let names = self.code_from(self.pc).map(|(next, _)| next.name);
+        let mut before =
+            names.take_while(|name| !name.starts_with("s_barrier") && *name != "s_endpgm");
+        before.any(|name| name.starts_with("s_cbranch"))
     }
 
     /// True in a loop that does nothing but load, test and go round again.

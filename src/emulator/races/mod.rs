@@ -4,77 +4,18 @@
 //! wave, the time up to which that wave's accesses are ordered before its own; barriers and atomic
 //! operations pass this knowledge on. Lanes of one wave run in step, so they never race.
 
+mod history;
+
 use super::execute::{Actor, Incident};
 use super::memory::SHARED_APERTURE;
 use super::op::{Access, Purpose, Transfer};
 use super::wave::{Row, lanes};
 use crate::finding::{Finding, FindingKind};
+use history::{Clock, Event, History, Kind, MAX_WAVES, Word, guess_among, join};
 use std::collections::{HashMap, HashSet};
-
-const MAX_WAVES: usize = 32;
 
 /// Bounds the memory that a group spends on remembering its atomic operations.
 const MAX_LOCKS: usize = 1 << 16;
-
-/// For each wave, a time.
-type Clock = [u64; MAX_WAVES];
-
-fn join(into: &mut [u64], other: &[u64]) {
-    for (time, &other) in into.iter_mut().zip(other) {
-        *time = other.max(*time);
-    }
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Kind {
-    #[default]
-    Read,
-    Write,
-    Atomic,
-    /// A swap or compare-and-swap, or the store that releases a lock taken by one.
-    Exchange,
-    /// A read that waits for a flag.
-    Poll,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Event {
-    time: u64,
-    /// From the kernel's entry.
-    pc: i32,
-    thread: u16,
-    wave: u8,
-    kind: Kind,
-}
-
-/// The latest event, and the latest by any other wave. One of the two is by a wave other than
-/// whichever comes next.
-#[derive(Clone, Copy, Default)]
-struct Latest([Event; 2]);
-
-impl Latest {
-    #[inline(always)]
-    fn record(&mut self, event: Event) {
-        if self.0[0].wave != event.wave {
-            self.0[1] = self.0[0];
-        }
-        self.0[0] = event;
-    }
-}
-
-#[derive(Clone, Copy, Default)]
-struct History {
-    write: Event,
-    reads: Latest,
-    atomics: Latest,
-}
-
-/// A word has one history until some access touches only part of it.
-#[derive(Clone, Default)]
-struct Word {
-    whole: History,
-    bytes: Option<Box<[History; 4]>>,
-}
 
 /// What atomic operations have left at one address.
 #[derive(Default)]
@@ -96,6 +37,12 @@ pub struct Touch<'a> {
 }
 
 impl Touch<'_> {
+    fn is_uniform(&self) -> bool {
+        let mut offsets = lanes(self.active).map(|lane| self.offsets[lane]);
+        let first = offsets.next();
+        offsets.all(|offset| Some(offset) == first)
+    }
+
     /// True for a store that leaves its bytes in one word as they are.
     fn changes_nothing(&self, lane: usize, word: usize) -> bool {
         let Transfer::Store { from } = self.op.transfer else {
@@ -122,7 +69,14 @@ pub struct Races {
     locks: HashMap<u64, Lock>,
     entry: u64,
     reported: HashSet<(i32, Option<i32>)>,
-    pub found: Vec<Incident>,
+    /// Each wave's latest access: its time, and its instruction if it was a plain read.
+    previous: [(u64, Option<i32>); MAX_WAVES],
+    /// Reads that a wave has followed with an exchange of the same word, as a compare-and-swap
+    /// loop does. They are atomic loads.
+    guesses: HashSet<i32>,
+    /// Races of a read with an exchange, held until it is known whether the read is a guess.
+    suspects: Vec<(i32, Incident)>,
+    found: Vec<Incident>,
 }
 
 impl Races {
@@ -137,6 +91,9 @@ impl Races {
             locks: HashMap::new(),
             entry,
             reported: HashSet::new(),
+            previous: [(0, None); MAX_WAVES],
+            guesses: HashSet::new(),
+            suspects: Vec::new(),
             found: Vec::new(),
         }
     }
@@ -148,6 +105,18 @@ impl Races {
             known.fill(self.now);
             known[wave] = u64::MAX;
         }
+    }
+
+    /// What has been found since this was last called.
+    pub fn take_incidents(&mut self, group_has_finished: bool) -> Vec<Incident> {
+        if group_has_finished {
+            let proven = self
+                .suspects
+                .drain(..)
+                .filter(|(read, _)| !self.guesses.contains(read));
+            self.found.extend(proven.map(|(_, incident)| incident));
+        }
+        std::mem::take(&mut self.found)
     }
 
     /// The wave signals the barrier, or ends.
@@ -239,7 +208,17 @@ impl Races {
             return;
         }
         self.now += 1;
-        let (kind, acquires) = classify(touch.op.transfer);
+        let (mut kind, acquires) = classify(touch.op.transfer);
+        if matches!(
+            touch.op.transfer,
+            Transfer::Load {
+                purpose: Purpose::Fenced,
+                ..
+            }
+        ) && !touch.is_uniform()
+        {
+            kind = Kind::Read;
+        }
         let mut event = Event {
             time: self.now,
             pc: touch.op.pc.wrapping_sub(self.entry) as i32,
@@ -247,6 +226,19 @@ impl Races {
             wave: touch.wave as u8,
             kind,
         };
+        let latest = (self.now, (kind == Kind::Read).then_some(event.pc));
+        if let (time, Some(read)) = std::mem::replace(&mut self.previous[touch.wave], latest)
+            && kind == Kind::Exchange
+        {
+            let was_read = |lane: usize| {
+                let reads = self.words[touch.offsets[lane] as usize / 4].whole.reads.0;
+                // Other waves' reads may have displaced this wave's.
+                reads.iter().any(|read| read.time >= time)
+            };
+            if lanes(touch.active).any(was_read) {
+                self.guesses.insert(read);
+            }
+        }
         let mut synchronised = None;
         for lane in lanes(self.record_orderly(touch, event)) {
             let start = touch.offsets[lane] as usize;
@@ -339,15 +331,21 @@ impl Races {
             whole,
             bytes: split,
         } = &mut self.words[word];
+        let is_whole = bytes.len() == 4 && split.is_none();
         let (mut is_written, mut conflict) = (false, None);
         let mut step = |history: &mut History, address: usize| {
             is_written |= history.is_written_since(self.group_start);
-            if let Some(earlier) = history.conflict(event, known, is_harmless) {
+            // A narrow atomic operation exchanges its neighbours too, and leaves them as they were.
+            let is_false = |earlier: &Event| !is_whole && guess_among(event, *earlier).is_some();
+            if let Some(earlier) = history
+                .conflict(event, known, is_harmless)
+                .filter(|earlier| !is_false(earlier))
+            {
                 conflict.get_or_insert((earlier, address));
             }
             history.record(event);
         };
-        if bytes.len() == 4 && split.is_none() {
+        if is_whole {
             step(whole, first);
         } else {
             let split = split.get_or_insert_with(|| Box::new([*whole; 4]));
@@ -426,50 +424,14 @@ impl Races {
             thread: event.thread.into(),
             pc: self.entry.wrapping_add_signed(event.pc.into()),
         };
-        self.found.push(Incident {
+        let incident = Incident {
             finding,
             at: actor(event),
             other: earlier.map(actor),
-        });
-    }
-}
-
-impl History {
-    #[inline(always)]
-    fn is_written_since(&self, time: u64) -> bool {
-        self.write.time.max(self.atomics.0[0].time) > time
-    }
-
-    /// An earlier access that `event` races with. Writing what another wave wrote is no race.
-    #[inline(always)]
-    fn conflict(
-        &self,
-        event: Event,
-        known: &Clock,
-        is_harmless: impl Fn() -> bool,
-    ) -> Option<Event> {
-        let is_unordered =
-            |earlier: &Event| earlier.time > known[usize::from(earlier.wave) % MAX_WAVES];
-        let among = |latest: Latest| latest.0.into_iter().find(is_unordered);
-        if event.kind != Kind::Poll && is_unordered(&self.write) && !is_harmless() {
-            return Some(self.write);
-        }
-        // A compare-and-swap loop starts with a load that looks plain, so exchanges and reads mix.
-        match event.kind {
-            Kind::Read => among(self.atomics).filter(|atomic| atomic.kind == Kind::Atomic),
-            Kind::Write => among(self.reads).or_else(|| among(self.atomics)),
-            Kind::Atomic => among(self.reads),
-            Kind::Exchange | Kind::Poll => None,
-        }
-    }
-
-    #[inline(always)]
-    fn record(&mut self, event: Event) {
-        match event.kind {
-            Kind::Read => self.reads.record(event),
-            Kind::Write => self.write = event,
-            Kind::Atomic | Kind::Exchange => self.atomics.record(event),
-            Kind::Poll => {}
+        };
+        match earlier.and_then(|earlier| guess_among(event, earlier)) {
+            Some(read) => self.suspects.push((read, incident)),
+            None => self.found.push(incident),
         }
     }
 }
@@ -478,7 +440,7 @@ impl History {
 fn classify(transfer: Transfer) -> (Kind, bool) {
     match transfer {
         Transfer::Load {
-            purpose: Purpose::Flag,
+            purpose: Purpose::Flag | Purpose::Fenced,
             ..
         } => (Kind::Poll, true),
         Transfer::Load { .. } => (Kind::Read, false),

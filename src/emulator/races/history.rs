@@ -1,0 +1,111 @@
+//! What the race check remembers about each word, and which accesses conflict.
+
+pub const MAX_WAVES: usize = 32;
+
+/// For each wave, a time.
+pub type Clock = [u64; MAX_WAVES];
+
+pub fn join(into: &mut [u64], other: &[u64]) {
+    for (time, &other) in into.iter_mut().zip(other) {
+        *time = other.max(*time);
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Kind {
+    #[default]
+    Read,
+    Write,
+    Atomic,
+    /// A swap or compare-and-swap, or the store that releases a lock taken by one.
+    Exchange,
+    /// A read that waits for a flag.
+    Poll,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Event {
+    pub time: u64,
+    /// From the kernel's entry.
+    pub pc: i32,
+    pub thread: u16,
+    pub wave: u8,
+    pub kind: Kind,
+}
+
+/// The latest event, and the latest by any other wave. One of the two is by a wave other than
+/// whichever comes next.
+#[derive(Clone, Copy, Default)]
+pub struct Latest(pub [Event; 2]);
+
+impl Latest {
+    #[inline(always)]
+    pub fn record(&mut self, event: Event) {
+        if self.0[0].wave != event.wave {
+            self.0[1] = self.0[0];
+        }
+        self.0[0] = event;
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct History {
+    pub write: Event,
+    pub reads: Latest,
+    pub atomics: Latest,
+}
+
+/// A word has one history until some access touches only part of it.
+#[derive(Clone, Default)]
+pub struct Word {
+    pub whole: History,
+    pub bytes: Option<Box<[History; 4]>>,
+}
+
+impl History {
+    #[inline(always)]
+    pub fn is_written_since(&self, time: u64) -> bool {
+        self.write.time.max(self.atomics.0[0].time) > time
+    }
+
+    /// An earlier access that `event` races with. Writing what another wave wrote is no race.
+    #[inline(always)]
+    pub fn conflict(
+        &self,
+        event: Event,
+        known: &Clock,
+        is_harmless: impl Fn() -> bool,
+    ) -> Option<Event> {
+        let is_unordered =
+            |earlier: &Event| earlier.time > known[usize::from(earlier.wave) % MAX_WAVES];
+        let among = |latest: Latest| latest.0.into_iter().find(is_unordered);
+        if event.kind != Kind::Poll && is_unordered(&self.write) && !is_harmless() {
+            return Some(self.write);
+        }
+        match event.kind {
+            Kind::Read => among(self.atomics),
+            Kind::Write => among(self.reads).or_else(|| among(self.atomics)),
+            Kind::Atomic | Kind::Exchange => among(self.reads),
+            Kind::Poll => None,
+        }
+    }
+
+    #[inline(always)]
+    pub fn record(&mut self, event: Event) {
+        match event.kind {
+            Kind::Read => self.reads.record(event),
+            Kind::Write => self.write = event,
+            Kind::Atomic | Kind::Exchange => self.atomics.record(event),
+            Kind::Poll => {}
+        }
+    }
+}
+
+/// The instruction of the read, if one of the two is a read and the other an exchange.
+pub fn guess_among(a: Event, b: Event) -> Option<i32> {
+    match (a.kind, b.kind) {
+        (Kind::Read, Kind::Exchange) => Some(a.pc),
+        (Kind::Exchange, Kind::Read) => Some(b.pc),
+        _ => None,
+    }
+}
