@@ -94,7 +94,8 @@ impl Translator<'_> {
         used
     }
 
-    /// True if the next access of the same kind is a compare-and-swap through the same register.
+    /// True if the next access of the same kind is a compare-and-swap with the same address
+    /// register, or with the loaded value.
     fn is_guessing(&self) -> bool {
         let load = self.instruction;
         let low = if self.generation == 12 && load.format != Format::Ds {
@@ -108,7 +109,10 @@ impl Translator<'_> {
         let next =
             after.find(|next| next.format == load.format || next.name.starts_with("s_barrier"));
         next.is_some_and(|next| {
-            next.name.contains("_cmp") && next.field(low + 7, low) == load.field(low + 7, low)
+            let compared = [next.field(47, 40), next.field(55, 48)];
+            let takes_value = load.format == Format::Ds && compared.contains(&load.field(63, 56));
+            let shares_address = next.field(low + 7, low) == load.field(low + 7, low);
+            next.name.contains("_cmp") && (shares_address || takes_value)
         })
     }
 
