@@ -137,7 +137,7 @@ mod tests {
             state = state.wrapping_mul(0x5851_f42d_4c95_7f2d).wrapping_add(1);
             let mixed = (state ^ state >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9);
             // Short fractions make exact ties, and full ones sit next to a power of two.
-            let low_bits = (1 << (state >> 40) as i32 % (F::FRACTION_BITS + 1)) - 1;
+            let low_bits = (1 << ((state >> 40) as i32 % (F::FRACTION_BITS + 1))) - 1;
             let bits = [mixed & !low_bits, mixed | low_bits, mixed, mixed][(state >> 62) as usize];
             F::from_lane(bits as u32, (bits >> 32) as u32, false)
         };
