@@ -85,6 +85,15 @@ pub struct InspectArgs {
     #[arg(short, long, value_name = "DEVICE", help_heading = "Gates")]
     pub device: Option<Selector>,
 
+    /// With --require, fail if any one kernel lacks a target; -k implies it for its kernels
+    #[arg(
+        long,
+        requires = "require",
+        conflicts_with = "images",
+        help_heading = "Gates"
+    )]
+    pub every_kernel: bool,
+
     /// Let PTX that the driver would compile satisfy --require
     #[arg(long, requires = "require", help_heading = "Gates")]
     pub allow_ptx: bool,

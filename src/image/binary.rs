@@ -72,8 +72,22 @@ impl Binary {
         match (self.damage.first().or(self.elsewhere.as_ref()), self.format) {
             (Some(reason), _) => reason.clone(),
             (None, Some(format)) => format!("this {} holds no GPU code", format.description()),
-            (None, None) => containers::describe_foreign(self.data.bytes()),
+            (None, None) => containers::recognize_foreign(self.data.bytes()).unwrap_or(
+                "it is not a GPU binary: give an hsaco, a cubin, PTX, or a file that holds them"
+                    .into(),
+            ),
         }
+    }
+
+    /// True for a file with no images that may be a wrapper around some, or a failed copy.
+    pub fn may_hide_code(&self) -> bool {
+        self.format.is_none() && containers::recognize_foreign(self.data.bytes()).is_some()
+    }
+
+    pub fn sidecar_path(&self) -> Option<PathBuf> {
+        self.sidecar
+            .as_ref()
+            .map(|_| self.path.with_extension("json"))
     }
 
     /// True for the PTX that Triton's cache keeps beside the cubin made from it.

@@ -23,6 +23,8 @@ pub struct Kernel {
     pub dynamic_stack: bool,
     /// Per thread. Unknown until PTX is compiled.
     pub registers: Option<u32>,
+    /// What AMD's descriptor takes per thread. `amdgpu_waves_per_eu` raises it above `registers`.
+    pub allocated_registers: Option<u32>,
     /// AMD's accumulator registers per thread, which `registers` already allows for.
     pub accumulator_registers: Option<u32>,
     /// AMD's registers per wave.
@@ -45,6 +47,8 @@ pub struct Kernel {
     pub required_cluster: Option<[u32; 3]>,
     /// True when the kernel can only be launched in clusters.
     pub needs_cluster: bool,
+    /// What AMD's metadata says; [`Kernel::role`] also knows the runtimes' names.
+    pub stated_role: Option<Role>,
     pub openmp: Option<OpenMpKernel>,
     pub triton: Option<TritonSidecar>,
 }
@@ -63,7 +67,7 @@ impl Kernel {
             "amdgcn.device.fini" | "nvptx$device$fini" => Role::Destructor,
             _ if is_openmp("_ctor") => Role::Constructor,
             _ if is_openmp("_dtor") => Role::Destructor,
-            _ => Role::User,
+            _ => self.stated_role.unwrap_or(Role::User),
         }
     }
 
@@ -97,7 +101,7 @@ impl Kernel {
     /// The figures that decide occupancy.
     pub fn usage(&self) -> Usage {
         Usage {
-            registers: self.registers,
+            registers: self.registers.max(self.allocated_registers),
             scalar_registers: self.scalar_registers,
             static_shared: self.static_shared,
             wave_size: self.wave_size,

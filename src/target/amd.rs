@@ -52,6 +52,12 @@ pub fn processor(machine: u8) -> Option<&'static str> {
     known.map(|(_, name, _)| *name)
 }
 
+pub fn has_unified_registers(arch: &str) -> bool {
+    PROCESSORS
+        .iter()
+        .any(|(_, name, family)| *name == arch && matches!(family, Cdna2 | Cdna4))
+}
+
 /// The processors that a generic target runs on; none for any other target.
 #[rustfmt::skip]
 pub fn generic_members(arch: &str) -> &'static [&'static str] {

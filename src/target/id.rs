@@ -79,6 +79,15 @@ impl Target {
         }
     }
 
+    /// The vector registers that one step of an AMD kernel descriptor's count stands for.
+    pub fn descriptor_register_granule(&self, wave_size: u32) -> u32 {
+        if wave_size == 32 || amd::has_unified_registers(&self.arch) {
+            8
+        } else {
+            4
+        }
+    }
+
     /// True when `other` has this processor and every feature or suffix that this one names.
     pub fn selects(&self, other: &Self) -> bool {
         fn agrees<T: PartialEq>(asked: Option<T>, found: Option<T>) -> bool {

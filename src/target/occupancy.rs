@@ -22,9 +22,10 @@ pub enum Limit {
     BlockSize,
     Warps,
     Groups,
+    /// Before registers, which clang pads to what a kernel's shared memory allows.
+    SharedMemory,
     Registers,
     ScalarRegisters,
-    SharedMemory,
     Barriers,
 }
 
@@ -174,12 +175,12 @@ impl Group {
             ),
             (Limit::Warps, groups_at(unit.warps_per_simd)),
             (Limit::Groups, unit.max_groups),
+            (Limit::SharedMemory, by_shared),
             (Limit::Registers, by_registers),
             (
                 Limit::ScalarRegisters,
                 self.scalar_waves.map_or(NONE, groups_at),
             ),
-            (Limit::SharedMemory, by_shared),
             (
                 Limit::Barriers,
                 barrier_pool(unit)

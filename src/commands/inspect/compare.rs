@@ -1,6 +1,6 @@
 //! `--baseline`: each kernel against the same kernel of an older build.
 
-use super::inputs;
+use super::inputs::{self, Input};
 use super::reader::{Reader, Wanted};
 use crate::cli::inspect::InspectArgs;
 use crate::image::{Binary, ImageKind, stable_name};
@@ -8,53 +8,74 @@ use crate::report::inspect::{
     Change, Comparison, Figures, Gate, GateFinding, ImageReport, KernelReport, Verdict,
 };
 use anyhow::{Context, Result, bail, ensure};
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
 
 pub struct Baseline {
     path: String,
-    /// By target and name, so that a kernel may move between images and files.
-    kernels: BTreeMap<(String, String), Change>,
+    /// By target and name. A name can recur, in one file or in several.
+    old: BTreeMap<(String, String), Vec<OldKernel>>,
+    /// The relative paths of the new build's files.
+    new_files: HashSet<PathBuf>,
+    changes: Vec<Change>,
+    unchanged: usize,
 }
 
-fn key(image: &ImageReport, kernel: &KernelReport) -> (String, String) {
-    (
-        image
+struct OldKernel {
+    relative_path: PathBuf,
+    is_paired: bool,
+    /// What is reported if nothing pairs with it.
+    removal: Change,
+}
+
+fn change(input: &Input, image: &ImageReport, kernel: &KernelReport) -> Change {
+    Change {
+        file: input.path.to_string_lossy().into(),
+        target: image
             .target
             .as_ref()
             .map(ToString::to_string)
             .unwrap_or_default(),
-        stable_name(&kernel.name).into(),
-    )
+        name: kernel.name.clone(),
+        demangled: kernel.demangled.to_string(),
+        before: None,
+        after: None,
+    }
 }
 
-/// A name can recur in the images of one target. The worst of each figure stands for them all.
-fn merge(known: Option<Figures>, kernel: &KernelReport) -> Figures {
-    let new = Figures {
+fn key(change: &Change) -> (String, String) {
+    (change.target.clone(), stable_name(&change.name).into())
+}
+
+fn figures(kernel: &KernelReport) -> Figures {
+    Figures {
         registers: kernel.registers,
         spills: kernel.spills,
         private_bytes: kernel.private_bytes,
         shared: kernel.shared_bytes(),
         occupancy_percent: kernel.occupancy.as_ref().map(|occupancy| occupancy.percent),
-    };
-    known.map_or(new, |known| Figures {
-        registers: known.registers.max(new.registers),
-        spills: known.spills.max(new.spills),
-        private_bytes: known.private_bytes.max(new.private_bytes),
-        shared: known.shared.max(new.shared),
-        occupancy_percent: known
-            .occupancy_percent
-            .into_iter()
-            .chain(new.occupancy_percent)
-            .reduce(f64::min),
-    })
+    }
+}
+
+fn compiled_kernels(image: &ImageReport) -> &[KernelReport] {
+    if image.kind == ImageKind::Ptx {
+        &[]
+    } else {
+        image.kernels()
+    }
 }
 
 impl Baseline {
-    pub fn read(path: &Path, args: &InspectArgs) -> Result<Self> {
+    pub fn read(path: &Path, args: &InspectArgs, new_inputs: &[Input]) -> Result<Self> {
         let mut baseline = Self {
             path: path.to_string_lossy().into(),
-            kernels: BTreeMap::new(),
+            old: BTreeMap::new(),
+            new_files: new_inputs
+                .iter()
+                .map(|input| input.relative_path.clone())
+                .collect(),
+            changes: Vec::new(),
+            unchanged: 0,
         };
         baseline
             .fill(path, args)
@@ -69,7 +90,7 @@ impl Baseline {
             ..Wanted::default()
         };
         let mut has_code = false;
-        for input in inputs::collect(&[path.into()])? {
+        for input in inputs::collect(&[path.into()], &mut Vec::new())? {
             let binary = if input.is_named {
                 crate::image::open(&input.path)?
             } else {
@@ -83,7 +104,17 @@ impl Baseline {
                 if let Some(error) = &image.error {
                     bail!("{}: image {}: {error}", input.path.display(), image.index);
                 }
-                self.record(&image, |change| &mut change.before);
+                for kernel in compiled_kernels(&image) {
+                    let removal = Change {
+                        before: Some(figures(kernel)),
+                        ..change(&input, &image, kernel)
+                    };
+                    self.old.entry(key(&removal)).or_default().push(OldKernel {
+                        relative_path: input.relative_path.clone(),
+                        is_paired: false,
+                        removal,
+                    });
+                }
                 Ok(())
             })?;
         }
@@ -91,48 +122,49 @@ impl Baseline {
         Ok(())
     }
 
-    pub fn observe(&mut self, image: &ImageReport) {
-        self.record(image, |change| &mut change.after);
+    /// Pairs each kernel of a new image with an old one, and returns the old figures in order.
+    pub fn pair(&mut self, input: &Input, image: &ImageReport) -> Vec<Option<Figures>> {
+        let pair_one = |kernel| {
+            let mut change = change(input, image, kernel);
+            change.before = self.claim(&key(&change), &input.relative_path);
+            change.after = Some(figures(kernel));
+            let before = change.before;
+            if before == change.after {
+                self.unchanged += 1;
+            } else {
+                self.changes.push(change);
+            }
+            before
+        };
+        compiled_kernels(image).iter().map(pair_one).collect()
     }
 
-    fn record(&mut self, image: &ImageReport, side: fn(&mut Change) -> &mut Option<Figures>) {
-        for kernel in image
-            .kernels()
-            .iter()
-            .filter(|_| image.kind != ImageKind::Ptx)
-        {
-            let change =
-                self.kernels
-                    .entry(key(image, kernel))
-                    .or_insert_with_key(|(target, _)| Change {
-                        target: target.clone(),
-                        name: String::new(),
-                        demangled: String::new(),
-                        before: None,
-                        after: None,
-                    });
-            // An OpenMP kernel's name changes between builds, and the new one is shown.
-            (change.name, change.demangled) = (kernel.name.clone(), kernel.demangled.to_string());
-            let figures = side(change);
-            *figures = Some(merge(*figures, kernel));
-        }
-    }
-
-    pub fn figures(&self, image: &ImageReport, kernel: &KernelReport) -> Option<Figures> {
-        self.kernels.get(&key(image, kernel))?.before
+    /// The next of that name in the file of the same path, else in a file that is gone, else the
+    /// only one of that name.
+    fn claim(&mut self, key: &(String, String), relative_path: &Path) -> Option<Figures> {
+        let namesakes = self.old.get_mut(key)?;
+        let next = |is_in: &dyn Fn(&Path) -> bool| {
+            namesakes
+                .iter()
+                .position(|old| !old.is_paired && is_in(&old.relative_path))
+        };
+        let index = next(&|path| path == relative_path)
+            .or_else(|| next(&|path| !self.new_files.contains(path)))
+            .or((namesakes.len() == 1).then_some(0))?;
+        namesakes[index].is_paired = true;
+        namesakes[index].removal.before
     }
 
     pub fn conclude(self, forbids_regressions: bool, verdict: &mut Verdict) {
-        let total = self.kernels.len();
-        let has_common_kernel = self
-            .kernels
-            .values()
-            .any(|change| change.before.is_some() && change.after.is_some());
-        let mut changes: Vec<_> = self
-            .kernels
-            .into_values()
-            .filter(|change| change.before != change.after)
-            .collect();
+        let has_common_kernel = self.old.values().flatten().any(|old| old.is_paired);
+        let mut changes = self.changes;
+        changes.extend(
+            self.old
+                .into_values()
+                .flatten()
+                .filter(|old| !old.is_paired)
+                .map(|old| old.removal),
+        );
         changes.sort_by_cached_key(|change| {
             (
                 regression(change).is_none(),
@@ -145,7 +177,7 @@ impl Baseline {
                 Some(GateFinding {
                     message: format!("{} {}", change.demangled, regression(change)?),
                     kind: Gate::Regression,
-                    file: None,
+                    file: Some(change.file.clone()),
                     target: Some(change.target.clone()),
                     kernel: Some(change.name.clone()),
                 })
@@ -158,7 +190,7 @@ impl Baseline {
         }
         verdict.comparison = Some(Comparison {
             baseline: self.path,
-            unchanged: total - changes.len(),
+            unchanged: self.unchanged,
             changes,
         });
     }

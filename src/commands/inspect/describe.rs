@@ -206,7 +206,12 @@ impl<'a> Describer<'a> {
             .map_or_else(|| default_threads(kernel, target.vendor()), threads_in);
         let dyn_shared = value_for(&self.args.dyn_shared, pattern)
             .or(kernel.triton.as_ref().map(|triton| triton.dynamic_shared));
-        let usage = kernel.usage();
+        let mut usage = kernel.usage();
+        if value_for(&self.args.block, pattern)
+            .is_some_and(|block| !has_allowed_shape(block, kernel, target.vendor()))
+        {
+            usage.max_threads = Some(0);
+        }
         let has_occupancy = self.wants_occupancy() || kernel.triton.is_some();
         KernelReport {
             name: kernel.name.clone(),
@@ -281,6 +286,15 @@ impl<'a> Describer<'a> {
         }
         line + &interface.arguments
     }
+}
+
+fn has_allowed_shape(block: [u32; 3], kernel: &Kernel, vendor: Vendor) -> bool {
+    const NVIDIA_MAX_Z: u32 = 64;
+    let required = kernel
+        .required_block
+        .or(kernel.triton.as_ref().map(|triton| [triton.threads, 1, 1]));
+    required.is_none_or(|required| required == block)
+        && (vendor == Vendor::Amd || block[2] <= NVIDIA_MAX_Z)
 }
 
 /// The group size that `run` takes when it is given none.

@@ -1,6 +1,6 @@
 //! `--extract`: writes images into one directory, under names that no input can steer.
 
-use crate::image::Entry;
+use crate::image::Binary;
 use anyhow::{Context, Result, ensure};
 use std::collections::HashSet;
 use std::io::Write;
@@ -62,8 +62,9 @@ impl Directory {
 }
 
 impl Names {
-    /// Never replaces a file or follows a link, and never leaves part of an image behind.
-    pub fn write(&self, index: usize, entry: &Entry, bytes: &[u8]) -> Result<PathBuf> {
+    /// Writes an image, and Triton's JSON file beside it if the input has one.
+    pub fn write(&self, binary: &Binary, index: usize, bytes: &[u8]) -> Result<PathBuf> {
+        let entry = &binary.entries[index];
         let target = entry
             .target
             .as_ref()
@@ -73,25 +74,33 @@ impl Names {
             self.stem,
             entry.kind.extension()
         ));
-        let write = || {
-            if let Ok(existing) = path.symlink_metadata() {
-                let is_same = existing.is_file()
-                    && existing.len() == bytes.len() as u64
-                    && std::fs::read(&path)? == bytes;
-                ensure!(
-                    is_same,
-                    "something else has that name: remove it, or extract to another directory"
-                );
-                return Ok(());
-            }
-            let mut file = tempfile::Builder::new()
-                .permissions(PermissionsExt::from_mode(0o666))
-                .tempfile_in(&self.directory)?;
-            file.write_all(bytes)?;
-            file.persist_noclobber(&path)?;
-            Ok(())
-        };
-        write().with_context(|| format!("cannot write {}", path.display()))?;
+        self.create(&path, bytes)
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        let sidecar = binary.sidecar_path().map(std::fs::read).transpose()?;
+        if let Some(json) = &sidecar {
+            self.create(&path.with_extension("json"), json)
+                .context("cannot write Triton's JSON file beside it")?;
+        }
         Ok(path)
+    }
+
+    /// Never replaces a file or follows a link, and never leaves part of a file behind.
+    fn create(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        if let Ok(existing) = path.symlink_metadata() {
+            let is_same = existing.is_file()
+                && existing.len() == bytes.len() as u64
+                && std::fs::read(path)? == bytes;
+            ensure!(
+                is_same,
+                "something else has that name: remove it, or extract to another directory"
+            );
+            return Ok(());
+        }
+        let mut file = tempfile::Builder::new()
+            .permissions(PermissionsExt::from_mode(0o666))
+            .tempfile_in(&self.directory)?;
+        file.write_all(bytes)?;
+        file.persist_noclobber(path)?;
+        Ok(())
     }
 }

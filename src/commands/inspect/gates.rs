@@ -1,14 +1,23 @@
 //! Limits on each kernel's figures.
 
-use super::compare::Baseline;
 use crate::cli::inspect::InspectArgs;
-use crate::image::ImageKind;
-use crate::report::inspect::{Gate, GateFinding, ImageReport, KernelReport};
+use crate::image::{Binary, ImageKind};
+use crate::report::inspect::{Figures, Gate, GateFinding, ImageReport, KernelReport, Verdict};
 
 pub struct Gates<'a> {
     args: &'a InspectArgs,
     max_spills: Option<u64>,
     has_checked: bool,
+    file: Seen,
+}
+
+/// What the current file has shown.
+#[derive(Default)]
+struct Seen {
+    compiled_kernel: bool,
+    uncompiled_code: bool,
+    unlinked_code: bool,
+    unknown_dynamic_size: bool,
 }
 
 impl<'a> Gates<'a> {
@@ -17,6 +26,7 @@ impl<'a> Gates<'a> {
             args,
             max_spills: args.max_spills.or(args.no_spills.then_some(0)),
             has_checked: false,
+            file: Seen::default(),
         }
     }
 
@@ -31,22 +41,31 @@ impl<'a> Gates<'a> {
         limits.iter().any(Option::is_some) || args.min_occupancy.is_some()
     }
 
+    /// `before` has the figures of each kernel in the baseline, or is empty.
     pub fn check(
         &mut self,
         path: &str,
         image: &ImageReport,
-        baseline: Option<&Baseline>,
+        before: &[Option<Figures>],
         findings: &mut Vec<GateFinding>,
     ) {
+        let is_ptx = image.kind == ImageKind::Ptx;
+        self.file.uncompiled_code |=
+            !image.kind.has_kernels() || (is_ptx && !image.kernels().is_empty());
         // PTX has no figures. It usually stands beside native code that has.
-        if !self.is_active() || image.kind == ImageKind::Ptx {
+        if !self.is_active() || is_ptx {
             return;
         }
-        for kernel in image.kernels() {
-            self.has_checked = true;
-            let failures = [self.spills(image, kernel, baseline), self.occupancy(kernel)]
-                .into_iter()
-                .flatten();
+        for (index, kernel) in image.kernels().iter().enumerate() {
+            (self.has_checked, self.file.compiled_kernel) = (true, true);
+            self.file.unlinked_code |= image.linked == Some(false);
+            self.file.unknown_dynamic_size |= kernel.dyn_shared.is_none();
+            let failures = [
+                self.spills(kernel, before.get(index).copied().flatten()),
+                self.occupancy(kernel),
+            ]
+            .into_iter()
+            .flatten();
             findings.extend(
                 self.sizes(kernel)
                     .chain(failures)
@@ -61,10 +80,37 @@ impl<'a> Gates<'a> {
         }
     }
 
+    pub fn conclude_file(&mut self, binary: &Binary, path: &str, verdict: &mut Verdict) {
+        let seen = std::mem::take(&mut self.file);
+        let is_uncompiled = seen.uncompiled_code && !binary.is_source_of_triton_cubin();
+        let why = binary
+            .elsewhere
+            .as_deref()
+            .or(is_uncompiled.then_some("PTX and bitcode have no final figures"));
+        if let Some(why) = why.filter(|_| self.is_active() && !seen.compiled_kernel) {
+            let finding =
+                GateFinding::unchecked(&format!("it has no compiled kernel to check: {why}"));
+            verdict.findings.push(GateFinding {
+                file: Some(path.into()),
+                ..finding
+            });
+        }
+        if seen.unlinked_code {
+            verdict.notes.push(format!(
+                "{path} has code that is not linked, whose figures are not final."
+            ));
+        }
+        if seen.unknown_dynamic_size && self.args.max_shared.is_some() {
+            verdict.notes.push(format!(
+                "{path}: the dynamic size is unknown, so --max-shared counts static bytes alone."
+            ));
+        }
+    }
+
     pub fn conclude(&self, findings: &mut Vec<GateFinding>) {
-        if self.is_active() && !self.has_checked {
+        if self.is_active() && !self.has_checked && findings.is_empty() {
             findings.push(GateFinding::unchecked(
-                "no compiled kernel was found to check: PTX and bitcode have no final figures",
+                "no compiled kernel was found to check",
             ));
         }
     }
@@ -74,6 +120,9 @@ impl<'a> Gates<'a> {
         let private = kernel
             .private_bytes
             .filter(|&bytes| !kernel.dynamic_stack || Some(bytes) > args.max_private);
+        let is_size_known = !kernel.uses_dyn_shared || kernel.dyn_shared.is_some();
+        let shared = Some(kernel.shared_bytes())
+            .filter(|&bytes| is_size_known || Some(bytes) > args.max_shared);
         [
             (
                 Gate::Registers,
@@ -84,7 +133,7 @@ impl<'a> Gates<'a> {
             (
                 Gate::Shared,
                 args.max_shared,
-                Some(kernel.shared_bytes()),
+                shared,
                 "bytes of shared memory",
             ),
             (
@@ -106,14 +155,8 @@ impl<'a> Gates<'a> {
         })
     }
 
-    fn spills(
-        &self,
-        image: &ImageReport,
-        kernel: &KernelReport,
-        baseline: Option<&Baseline>,
-    ) -> Option<(Gate, String)> {
+    fn spills(&self, kernel: &KernelReport, before: Option<Figures>) -> Option<(Gate, String)> {
         let limit = self.max_spills?;
-        let before = baseline.and_then(|baseline| baseline.figures(image, kernel));
         let Some(spills) = kernel.spills else {
             let is_no_worse =
                 before.is_some_and(|before| before.private_bytes >= kernel.private_bytes);

@@ -1,28 +1,32 @@
 //! Turns paths into a list of files.
 
 use anyhow::{Context, Result};
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 pub struct Input {
     pub path: PathBuf,
+    /// Below the directory that it was found in, or else its name. Two builds have it in common.
+    pub relative_path: PathBuf,
     /// False for a file that was found in a directory.
     pub is_named: bool,
 }
 
-pub fn collect(paths: &[PathBuf]) -> Result<Vec<Input>> {
+/// `notes` gets a line for each link that leads nowhere.
+pub fn collect(paths: &[PathBuf], notes: &mut Vec<String>) -> Result<Vec<Input>> {
     let mut inputs = Vec::new();
-    for path in paths {
-        if path.is_dir() {
-            let found = files_under(path)?.into_iter();
-            inputs.extend(found.map(|path| Input {
+    for root in paths {
+        if root.is_dir() {
+            inputs.extend(files_under(root, notes)?.into_iter().map(|path| Input {
+                relative_path: path.strip_prefix(root).unwrap_or(&path).into(),
                 path,
                 is_named: false,
             }));
         } else {
             inputs.push(Input {
-                path: path.clone(),
+                path: root.clone(),
+                relative_path: root.file_name().unwrap_or_default().into(),
                 is_named: true,
             });
         }
@@ -30,31 +34,36 @@ pub fn collect(paths: &[PathBuf]) -> Result<Vec<Input>> {
     Ok(inputs)
 }
 
-/// Regular files in the order of their paths. A library's chain of version links counts once, and
-/// links to directories, which can form loops, are not followed.
-fn files_under(root: &Path) -> Result<Vec<PathBuf>> {
+/// Regular files in the order of their paths. Links are followed last, and only to what has not
+/// been seen, so a library's chain of version links counts once and a loop ends.
+fn files_under(root: &Path, notes: &mut Vec<String>) -> Result<Vec<PathBuf>> {
+    let identity = |path: &Path| path.metadata().map(|found| (found.dev(), found.ino()));
+    // A link back up must not widen the search to the root's siblings.
+    let real_root = root
+        .canonicalize()
+        .with_context(|| format!("cannot list {}", root.display()))?;
+    let mut seen: HashSet<_> = real_root.ancestors().skip(1).flat_map(identity).collect();
     let mut files = Vec::new();
-    let mut directories = vec![root.to_owned()];
-    while let Some(directory) = directories.pop() {
-        let cannot_list = || format!("cannot list {}", directory.display());
-        for item in directory.read_dir().with_context(cannot_list)? {
-            let item = item.with_context(cannot_list)?;
-            let (path, kind) = (item.path(), item.file_type().with_context(cannot_list)?);
-            if kind.is_dir() {
-                directories.push(path);
-            } else if kind.is_file() || path.is_file() {
-                files.push((kind.is_symlink(), path));
+    // Each with whether a link led to it.
+    let mut pending = BTreeSet::from([(false, root.to_owned())]);
+    while let Some((is_linked, path)) = pending.pop_first() {
+        match identity(&path) {
+            Err(error) if path.is_symlink() => notes.push(format!(
+                "Cannot follow the link {}: {error}.",
+                path.display()
+            )),
+            Ok(found) if !seen.insert(found) && is_linked => {}
+            Ok(_) if path.is_dir() => {
+                let cannot_list = || format!("cannot list {}", path.display());
+                for item in path.read_dir().with_context(cannot_list)? {
+                    let child = item.with_context(cannot_list)?.path();
+                    pending.insert((is_linked || child.is_symlink(), child));
+                }
             }
+            Ok(_) if !path.is_file() => {}
+            _ => files.push(path),
         }
     }
     files.sort();
-    let mut seen = HashSet::new();
-    files.retain(|(is_link, path)| {
-        path.metadata().map_or(true, |file| {
-            seen.insert((file.dev(), file.ino())) || !is_link
-        })
-    });
-    let mut paths: Vec<_> = files.into_iter().map(|(_, path)| path).collect();
-    paths.sort();
-    Ok(paths)
+    Ok(files)
 }

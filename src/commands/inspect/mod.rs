@@ -1,6 +1,7 @@
 //! `inspect`: reads each input's images on every core, checks them, and prints them in order.
 
 mod compare;
+mod coverage;
 mod describe;
 mod extract;
 mod gates;
@@ -12,9 +13,10 @@ mod together;
 
 use crate::cli::inspect::InspectArgs;
 use crate::error::{ErrorKind, Exit, Failure};
-use crate::image::{Binary, Format};
+use crate::image::{Binary, Format, threads_in};
 use crate::report::Console;
 use crate::report::inspect::{FileReport, ImageReport, InspectReport, JsonStream, Layout, Verdict};
+use crate::target::{Target, Unit};
 use crate::text::{counted, printable};
 use anyhow::{Result, ensure};
 use compare::Baseline;
@@ -22,7 +24,7 @@ use gates::Gates;
 use inputs::Input;
 use reader::{Reader, Wanted};
 use require::Requirements;
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::io::Write;
 use together::Residents;
 
@@ -37,9 +39,16 @@ pub fn execute(args: &InspectArgs, console: &Console) -> Result<Exit> {
             counted(args.kernels.len(), "kernel name")
         );
     }
-    let inputs = inputs::collect(&args.paths)?;
+    ensure!(
+        args.block.iter().all(|&block| threads_in(block) < u32::MAX),
+        "--block has more threads than can be counted: a group has at most {}",
+        Unit::MAX_THREADS_PER_GROUP
+    );
+    let mut notes = Vec::new();
+    let inputs = inputs::collect(&args.paths, &mut notes)?;
     let reader = Reader::new(args, JsonStream::suits(console));
-    let mut inspection = Inspection::new(args, console, &reader)?;
+    let mut inspection = Inspection::new(args, console, &reader, &inputs)?;
+    inspection.verdict.notes = notes;
     for input in &inputs {
         inspection.file(input, &reader)?;
     }
@@ -65,16 +74,21 @@ struct Inspection<'a> {
     /// Why the first file that was named and has no images has none.
     why_empty: Option<String>,
     /// The targets of all images, before any filter.
-    targets: BTreeSet<String>,
+    targets: HashSet<Target>,
     images_found: usize,
     images_listed: usize,
     kernels_listed: usize,
 }
 
 impl<'a> Inspection<'a> {
-    fn new(args: &'a InspectArgs, console: &'a Console, reader: &Reader) -> Result<Self> {
+    fn new(
+        args: &'a InspectArgs,
+        console: &'a Console,
+        reader: &Reader,
+        inputs: &[Input],
+    ) -> Result<Self> {
         let gates = Gates::new(args);
-        let requirements = Requirements::new(args)?;
+        let requirements = Requirements::new(args, inputs)?;
         let has_gates =
             gates.is_active() || requirements.is_active() || args.together || args.no_regressions;
         Ok(Self {
@@ -99,7 +113,7 @@ impl<'a> Inspection<'a> {
             baseline: args
                 .baseline
                 .as_deref()
-                .map(|path| Baseline::read(path, args))
+                .map(|path| Baseline::read(path, args, inputs))
                 .transpose()?,
             extractor: args
                 .extract
@@ -143,7 +157,8 @@ impl<'a> Inspection<'a> {
                     .get_or_insert_with(|| format!("{path}: {}", binary.why_empty()));
             }
             // A packager's `--require lib/*` takes in scripts and data files too.
-            if binary.elsewhere.is_none() && (!input.is_named || !self.args.require.is_empty()) {
+            let is_other_data = !self.args.require.is_empty() && !binary.may_hide_code();
+            if binary.elsewhere.is_none() && (!input.is_named || is_other_data) {
                 self.verdict.skipped_files += 1;
                 return Ok(());
             }
@@ -164,7 +179,7 @@ impl<'a> Inspection<'a> {
         self.problems
             .extend(report.errors.iter().map(|error| format!("{path}: {error}")));
         self.start(report)?;
-        self.images(&binary, &path, reader)
+        self.images(&binary, input, &path, reader)
     }
 
     fn start(&mut self, file: FileReport) -> Result<()> {
@@ -175,14 +190,20 @@ impl<'a> Inspection<'a> {
         Ok(())
     }
 
-    fn images(&mut self, binary: &Binary, path: &str, reader: &Reader) -> Result<()> {
+    fn images(
+        &mut self,
+        binary: &Binary,
+        input: &Input,
+        path: &str,
+        reader: &Reader,
+    ) -> Result<()> {
         self.images_found += binary.entries.len();
         if !self.args.arch.is_empty() {
             self.targets.extend(
                 binary
                     .entries
                     .iter()
-                    .filter_map(|entry| Some(entry.target.as_ref()?.to_string())),
+                    .filter_map(|entry| entry.target.clone()),
             );
         }
         let wanted = Wanted {
@@ -193,12 +214,21 @@ impl<'a> Inspection<'a> {
                 .as_mut()
                 .map(|directory| directory.names_for(&binary.path)),
         };
-        reader.read(binary, &wanted, |image, json| self.image(path, image, json))?;
+        reader.read(binary, &wanted, |image, json| {
+            self.image(input, path, image, json)
+        })?;
+        self.gates.conclude_file(binary, path, &mut self.verdict);
         self.requirements.conclude(binary, path, &mut self.verdict);
         Ok(())
     }
 
-    fn image(&mut self, path: &str, mut image: ImageReport, json: &[u8]) -> Result<()> {
+    fn image(
+        &mut self,
+        input: &Input,
+        path: &str,
+        mut image: ImageReport,
+        json: &[u8],
+    ) -> Result<()> {
         self.images_listed += 1;
         self.kernels_listed += image.tally.kernels;
         if let Some(error) = &image.error {
@@ -208,18 +238,15 @@ impl<'a> Inspection<'a> {
                 image.label()
             ));
         }
-        self.gates.check(
-            path,
-            &image,
-            self.baseline.as_ref(),
-            &mut self.verdict.findings,
-        );
+        let before = self
+            .baseline
+            .as_mut()
+            .map_or(Vec::new(), |baseline| baseline.pair(input, &image));
+        self.gates
+            .check(path, &image, &before, &mut self.verdict.findings);
         self.requirements.observe(&image);
         if let Some(residents) = &mut self.residents {
             residents.observe(path, &image);
-        }
-        if let Some(baseline) = &mut self.baseline {
-            baseline.observe(&image);
         }
         if let Some(stream) = &mut self.stream {
             return stream.image(json);
@@ -247,22 +274,35 @@ impl<'a> Inspection<'a> {
             let searched = || format!("found no GPU code in {}", counted(inputs.len(), "file"));
             return Some(self.why_empty.clone().unwrap_or_else(searched));
         }
-        reader.unmatched_pattern().or_else(|| {
-            let asked: Vec<_> = self.args.arch.iter().map(ToString::to_string).collect();
-            let found: Vec<_> = self.targets.iter().map(String::as_str).collect();
-            (self.images_listed == 0).then(|| {
-                format!(
-                    "no image is for {}; the targets are: {}",
-                    asked.join(" or "),
-                    found.join(", ")
-                )
-            })
+        // A gate that saw nothing of a target must not pass for it.
+        let is_fatal = self.images_listed == 0 || self.verdict.has_gates;
+        self.unmatched_targets()
+            .filter(|_| is_fatal)
+            .or_else(|| reader.unmatched_pattern())
+    }
+
+    fn unmatched_targets(&self) -> Option<String> {
+        let unmatched = self
+            .args
+            .arch
+            .iter()
+            .filter(|asked| !self.targets.iter().any(|found| asked.selects(found)));
+        let unmatched: Vec<_> = unmatched.map(ToString::to_string).collect();
+        let mut found: Vec<_> = self.targets.iter().map(ToString::to_string).collect();
+        found.sort();
+        (!unmatched.is_empty()).then(|| {
+            format!(
+                "no image is for {}; the targets are: {}",
+                unmatched.join(" or "),
+                found.join(", ")
+            )
         })
     }
 
     fn finish(mut self, inputs: &[Input], reader: &Reader) -> Result<Exit> {
         let mut failure = self.failure(inputs, reader);
         if failure.is_none() {
+            self.verdict.notes.extend(self.unmatched_targets());
             self.gates.conclude(&mut self.verdict.findings);
         }
         if let Some(residents) = self.residents {

@@ -132,7 +132,7 @@ impl<'a> Reader<'a> {
             });
             // A damaged image is written too: looking into it is a reason to extract it.
             if let Some(names) = wanted.extract.as_ref().filter(|_| self.is_selected(&image)) {
-                image.extracted = Some(names.write(index, entry, bytes)?.to_string_lossy().into());
+                image.extracted = Some(names.write(binary, index, bytes)?.to_string_lossy().into());
             }
             read
         });

@@ -1,5 +1,8 @@
 //! `--require`, `--fits` and `--device`: each file against each target.
 
+use super::coverage::Coverage;
+use super::inputs::Input;
+use crate::backends::DeviceInfo;
 use crate::backends::select::{self, Selector};
 use crate::cli::inspect::InspectArgs;
 use crate::image::{Binary, Entry, ImageKind};
@@ -10,6 +13,9 @@ use crate::target::{self, Limit, Target, Unit, Usage, Vendor};
 use anyhow::Result;
 use std::collections::BTreeSet;
 use std::sync::Arc;
+
+/// NVIDIA's limit on a kernel's static shared memory.
+const MAX_STATIC_SHARED: u64 = 48 << 10;
 
 pub struct Requirements<'a> {
     args: &'a InspectArgs,
@@ -26,6 +32,7 @@ struct Demand {
     /// stand in when there are none.
     running: Need,
     others: Need,
+    coverage: Coverage,
 }
 
 #[derive(Default)]
@@ -33,15 +40,30 @@ struct Need {
     /// The most shared bytes, and the symbol and demangled name of the kernel that takes them.
     largest: Option<(u64, String, Arc<str>)>,
     has_unknown_dynamic: bool,
+    /// False while all are PTX, whose static bytes are unknown.
+    has_static_size: bool,
     /// The first kernel of which no group fits for another reason.
     unfit: Option<(String, String)>,
 }
 
 impl Demand {
-    /// PTX passes, since `run` would use it.
-    fn from_device(selector: &Selector) -> Result<Self> {
-        let device =
-            select::choose(Some(selector), &[Vendor::Amd, Vendor::Nvidia], &|_| Ok(()))?.device;
+    /// Of several devices, the first that has code in every file. PTX passes, as it would in `run`.
+    fn from_device(selector: &Selector, inputs: &[Input]) -> Result<Self> {
+        let binaries = inputs.iter().flat_map(|input| Binary::scan(&input.path));
+        let files: Vec<_> = binaries
+            .map(|binary| binary.entries)
+            .filter(|entries| !entries.is_empty())
+            .collect();
+        let runs_all = |device: &DeviceInfo| {
+            let target: Target = device.target.parse()?;
+            let runs =
+                |entries: &Vec<Entry>| entries.iter().any(|entry| entry.runs_on(&target).is_ok());
+            files.iter().all(runs).then_some(()).ok_or_else(String::new)
+        };
+        let vendors = [Vendor::Amd, Vendor::Nvidia];
+        let device = select::choose(Some(selector), &vendors, &runs_all)
+            .or_else(|_| select::choose(Some(selector), &vendors, &|_| Ok(())))?
+            .device;
         let target = device.target.parse().map_err(anyhow::Error::msg)?;
         Ok(Self {
             shared_limit: Some(device.shared_memory_per_group),
@@ -59,12 +81,13 @@ impl Demand {
             limit_source: "table".into(),
             running: Need::default(),
             others: Need::default(),
+            coverage: Coverage::default(),
         }
     }
 }
 
 impl<'a> Requirements<'a> {
-    pub fn new(args: &'a InspectArgs) -> Result<Self> {
+    pub fn new(args: &'a InspectArgs, inputs: &[Input]) -> Result<Self> {
         let accepts = if args.allow_ptx {
             Code::PtxOnly
         } else {
@@ -78,7 +101,11 @@ impl<'a> Requirements<'a> {
             .fits
             .iter()
             .map(|target| Demand::from_table(target, Code::Absent));
-        let live = args.device.as_ref().map(Demand::from_device).transpose()?;
+        let live = args
+            .device
+            .as_ref()
+            .map(|selector| Demand::from_device(selector, inputs))
+            .transpose()?;
         let demands = required.chain(fitted).chain(live).collect();
         Ok(Self { args, demands })
     }
@@ -94,6 +121,7 @@ impl<'a> Requirements<'a> {
         for demand in &mut self.demands {
             let runs =
                 target::runs_on(built_for, image.kind == ImageKind::Ptx, &demand.target).is_ok();
+            demand.coverage.observe(image, runs);
             let need = if runs {
                 &mut demand.running
             } else {
@@ -117,7 +145,12 @@ impl<'a> Requirements<'a> {
             );
             let has_code = binary.elsewhere.is_some()
                 || binary.entries.iter().any(|entry| entry.target.is_some());
-            if !has_code || binary.is_source_of_triton_cubin() {
+            let coverage = std::mem::take(&mut demand.coverage);
+            let is_chosen = !self.args.kernels.is_empty();
+            if !has_code
+                || (is_chosen && coverage.kernels() == 0)
+                || binary.is_source_of_triton_cubin()
+            {
                 continue;
             }
             let need = if running.largest.is_some() {
@@ -125,7 +158,8 @@ impl<'a> Requirements<'a> {
             } else {
                 others
             };
-            let code = code_for(&binary.entries, &demand.target);
+            let mut code = coverage.best();
+            let lacking = coverage.lacking(demand.accepts);
             let mut failures = need.failures(demand);
             if code > demand.accepts {
                 failures.insert(
@@ -136,11 +170,29 @@ impl<'a> Requirements<'a> {
                         why_missing(binary, &demand.target, code),
                     ),
                 );
+            } else if let Some(first) = lacking.first() {
+                code = Code::Partial;
+                if is_chosen || self.args.every_kernel {
+                    let message = format!(
+                        "it lacks {} of {} kernels, such as {first}",
+                        lacking.len(),
+                        coverage.kernels()
+                    );
+                    failures.insert(0, (Gate::MissingTarget, None, message));
+                }
             }
             verdict.requirements.push(Requirement {
                 file: path.into(),
                 target: demand.target.clone(),
                 code,
+                caveats: coverage.caveats(
+                    &demand.target,
+                    if code == Code::Partial {
+                        lacking.len()
+                    } else {
+                        0
+                    },
+                ),
                 shared_needed: need.largest.map(|(bytes, ..)| bytes),
                 dyn_shared_known: !need.has_unknown_dynamic && !self.args.images,
                 shared_memory_per_group: demand.shared_limit,
@@ -166,6 +218,7 @@ impl<'a> Requirements<'a> {
 
 impl Need {
     fn add(&mut self, kernel: &KernelReport) {
+        self.has_static_size |= kernel.static_shared.is_some();
         self.has_unknown_dynamic |= kernel.dyn_shared.is_none();
         if self
             .largest
@@ -192,6 +245,18 @@ impl Need {
                     bytes - limit
                 ),
             )),
+            (Some((bytes, name, demangled)), Some(limit))
+                if !self.has_static_size && bytes + MAX_STATIC_SHARED > limit =>
+            {
+                Some((
+                    Gate::Unchecked,
+                    Some(name.clone()),
+                    format!(
+                        "{demangled} is PTX, whose static shared memory is unknown: it fits only if that is at most {} bytes",
+                        limit - bytes
+                    ),
+                ))
+            }
             (_, None) if is_only_fit => Some((
                 Gate::Unchecked,
                 None,
@@ -221,18 +286,6 @@ fn unfit(kernel: &KernelReport, device: &Target) -> Option<(String, String)> {
         );
         (kernel.name.clone(), message)
     })
-}
-
-fn code_for(entries: &[Entry], device: &Target) -> Code {
-    let running = entries.iter().filter(|entry| entry.runs_on(device).is_ok());
-    let codes = running.map(|entry| {
-        if entry.kind == ImageKind::Ptx {
-            Code::PtxOnly
-        } else {
-            Code::Native
-        }
-    });
-    codes.min().unwrap_or(Code::Absent)
 }
 
 fn why_missing(binary: &Binary, device: &Target, code: Code) -> String {

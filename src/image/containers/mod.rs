@@ -94,9 +94,9 @@ pub fn list(file: &[u8], release: &dyn Fn()) -> Listing {
 }
 
 /// Says what a file of no known format is, as far as that helps the user.
-pub fn describe_foreign(bytes: &[u8]) -> String {
+pub fn recognize_foreign(bytes: &[u8]) -> Option<String> {
     let what = match bytes {
-        [] => return "the file is empty".into(),
+        [] => return Some("the file is empty".into()),
         [b'P', b'K', 3, 4, ..] => "a zip archive or a Python wheel: unpack it first",
         [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] | [0xfd, b'7', b'z', b'X', b'Z', ..] => {
             "a compressed file: unpack it first"
@@ -111,11 +111,9 @@ pub fn describe_foreign(bytes: &[u8]) -> String {
         _ if bytes.starts_with(b"version https://git-lfs") => {
             "a Git LFS pointer: fetch the real file with `git lfs pull`"
         }
-        _ => {
-            "not a GPU binary: give an hsaco, a cubin, PTX, or a program, library or object file that holds them"
-        }
+        _ => return None,
     };
-    format!("it is {what}")
+    Some(format!("it is {what}"))
 }
 
 /// Walks nested containers. Every slice that it is given is a part of `file`.

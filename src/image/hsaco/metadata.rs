@@ -1,7 +1,7 @@
 //! The MessagePack metadata of code objects from version 3 on.
 
 use crate::image::signature::kind_of_type;
-use crate::image::{HiddenParam, HostService, Kernel, Param, ParamKind};
+use crate::image::{HiddenParam, HostService, Kernel, Param, ParamKind, Role};
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
@@ -22,6 +22,8 @@ pub struct Described<'a> {
     name: &'a str,
     #[serde(rename = ".symbol")]
     pub symbol: &'a str,
+    #[serde(rename = ".kind")]
+    kind: Option<&'a str>,
     #[serde(rename = ".args", default)]
     arguments: Vec<Argument<'a>>,
     #[serde(rename = ".kernarg_segment_size")]
@@ -92,6 +94,11 @@ impl Described<'_> {
             max_threads: self.max_threads.filter(|&threads| threads > 0),
             required_block: self.required_block.filter(is_set),
             required_cluster: self.required_cluster.filter(is_set),
+            stated_role: match self.kind {
+                Some("init") => Some(Role::Constructor),
+                Some("fini") => Some(Role::Destructor),
+                _ => None,
+            },
             ..Kernel::default()
         };
         add_arguments(&mut kernel, &self.arguments);

@@ -72,6 +72,7 @@ pub fn read(bytes: &[u8]) -> Result<Contents> {
         found.with_context(|| format!("its metadata names the symbol {name}, which is missing"))
     };
     let code = code_addresses(&elf);
+    let target = header_target(bytes);
 
     let mut kernels = Vec::new();
     let mut stated_target = None;
@@ -83,7 +84,7 @@ pub fn read(bytes: &[u8]) -> Result<Contents> {
                 for described in document.kernels {
                     let descriptor = symbol(described.symbol)?;
                     let mut kernel = described.into_kernel();
-                    read_descriptor(&elf, &code, descriptor, &mut kernel)
+                    read_descriptor(&elf, &code, target.as_ref(), descriptor, &mut kernel)
                         .with_context(|| format!("the descriptor of {} is damaged", kernel.name))?;
                     kernels.push(kernel);
                 }
@@ -122,9 +123,7 @@ pub fn read(bytes: &[u8]) -> Result<Contents> {
 
     let unknown = || Target::unnamed_amd(elf.flags as u8);
     Ok(Contents {
-        target: header_target(bytes)
-            .or(stated_target)
-            .unwrap_or_else(unknown),
+        target: target.or(stated_target).unwrap_or_else(unknown),
         kernels,
         compiler: compiler(&elf),
         linked: elf.linked,
@@ -145,6 +144,7 @@ fn code_addresses(elf: &Elf) -> Range<u64> {
 fn read_descriptor(
     elf: &Elf,
     code: &Range<u64>,
+    target: Option<&Target>,
     symbol: &ElfSymbol,
     kernel: &mut Kernel,
 ) -> Result<()> {
@@ -164,7 +164,10 @@ fn read_descriptor(
     if properties & WAVE32 != 0 {
         kernel.wave_size = Some(32);
     }
-    kernel.wave_size.get_or_insert(64);
+    let wave_size = *kernel.wave_size.get_or_insert(64);
+    let granules = (descriptor.u32_at(48)? & 0x3f) + 1;
+    kernel.allocated_registers =
+        target.map(|target| granules * target.descriptor_register_granule(wave_size));
 
     let entry = symbol.value.wrapping_add(descriptor.u64_at(16)?);
     ensure!(

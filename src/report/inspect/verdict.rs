@@ -17,6 +17,8 @@ pub struct Verdict {
     pub requirements: Vec<Requirement>,
     pub together: Vec<Together>,
     pub comparison: Option<Comparison>,
+    /// What the checks could not take into account.
+    pub notes: Vec<String>,
     /// Each failed gate.
     pub findings: Vec<GateFinding>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -56,6 +58,8 @@ pub struct Requirement {
     pub file: String,
     pub target: Target,
     pub code: Code,
+    /// What narrows `code`, such as `not linked`.
+    pub caveats: Vec<String>,
     /// The most shared bytes per group that a kernel is known to need.
     pub shared_needed: Option<u64>,
     /// False when some kernel may need dynamic shared memory on top of that.
@@ -71,6 +75,8 @@ pub struct Requirement {
 #[serde(rename_all = "kebab-case")]
 pub enum Code {
     Native,
+    /// There is code for the target, but not of every kernel.
+    Partial,
     PtxOnly,
     Absent,
 }
@@ -93,6 +99,7 @@ pub struct Comparison {
 /// `before` is `None` for a new kernel, and `after` for a removed one.
 #[derive(Serialize)]
 pub struct Change {
+    pub file: String,
     pub target: String,
     pub name: String,
     pub demangled: String,
@@ -128,6 +135,15 @@ impl Verdict {
                 "Skipped {} with no GPU code.",
                 counted(self.skipped_files, "file")
             ));
+        }
+        if !self.notes.is_empty() {
+            let lines = self
+                .notes
+                .iter()
+                .take(most)
+                .cloned()
+                .chain(left_out(self.notes.len(), most));
+            parts.push(lines.collect::<Vec<_>>().join("\n"));
         }
         if !self.requirements.is_empty() {
             let mut table = table(console);
@@ -208,6 +224,7 @@ impl Requirement {
     fn row(&self) -> [String; 5] {
         let code = match self.code {
             Code::Native => "native",
+            Code::Partial => "partial",
             Code::PtxOnly => "PTX only",
             Code::Absent => "absent",
         };
@@ -229,7 +246,11 @@ impl Requirement {
         [
             cell(&self.file),
             self.target.to_string(),
-            code.into(),
+            if self.caveats.is_empty() {
+                code.into()
+            } else {
+                format!("{code} ({})", self.caveats.join(", "))
+            },
             shared,
             result.into(),
         ]

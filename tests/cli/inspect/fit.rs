@@ -188,3 +188,41 @@ fn kernels_that_each_fit_may_not_fit_together() {
         .exits(2)
         .says("once for each -k");
 }
+
+#[test]
+fn a_block_that_cannot_be_launched_does_not_fit() {
+    for selection in [
+        "local-v5.hsaco --block 64",
+        "local-v5.hsaco --block 128",
+        "kernels-sm_80.cubin -k saxpy --block 1,1,65",
+        "triton/3.6.0-hip --block 64",
+    ] {
+        let occupancy = kernel(selection)["occupancy"].take();
+        assert_eq!(
+            [&occupancy["groups_per_unit"], &occupancy["limited_by"]],
+            [&json!(0), &json!("block-size")],
+            "{selection}"
+        );
+    }
+    assert_ne!(
+        kernel("local-v5.hsaco --block 64,2")["occupancy"]["groups_per_unit"],
+        0
+    );
+    inspect("local-v5.hsaco --block 65536,65536")
+        .exits(2)
+        .says("at most 1024");
+}
+
+#[test]
+fn of_several_devices_one_that_runs_the_file_is_taken() {
+    for (file, device) in [
+        ("pressure-8.hsaco", "emu:gfx1030"),
+        ("kernels-gfx942.hsaco", "emu:gfx942"),
+    ] {
+        assert_eq!(
+            report(&format!("{file} -d emu"), 0)["requirements"][0]["limit_source"],
+            device
+        );
+    }
+    inspect("pressure-8.cubin -d emu").exits(1).says("absent");
+}

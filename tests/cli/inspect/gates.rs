@@ -129,3 +129,101 @@ fn a_comparison_shows_each_delta() {
     assert_eq!(column(&changes, "name"), json!(["pressure"]));
     assert_eq!(changes[0]["after"]["registers"], 32);
 }
+
+#[test]
+fn require_tells_when_only_some_kernels_have_the_target() {
+    let mixed = [
+        bundle(&[("hip-gfx942", &fixture("kernels-gfx942.hsaco"))]),
+        bundle(&[("hip-gfx906", &fixture("local-v5.hsaco"))]),
+    ]
+    .concat();
+    let inspect = |flags: &str| inspect_bytes(&mixed, &format!("--require gfx942 {flags}"));
+    inspect("").exits(0).says("partial (lacks 1 of 6 kernels)");
+    assert_eq!(
+        inspect("--json").valid("inspect")["requirements"][0]["code"],
+        "partial"
+    );
+    inspect("--every-kernel").exits(1).says("such as scale");
+    inspect("-k saxpy").exits(0);
+    inspect("-k scale").exits(1);
+    inspect("-k saxpy -k scale").exits(1);
+}
+
+#[test]
+fn require_says_what_narrows_a_pass() {
+    inspect("cuda-rdc.o --require sm_90 --no-spills")
+        .exits(0)
+        .says("native (not linked)")
+        .says("not final");
+    let with_xnack = patched(fixture("accumulators.hsaco"), 49, &[0x07]);
+    inspect_bytes(&with_xnack, "--require gfx90a")
+        .exits(0)
+        .says("gfx90a:xnack+ only");
+    assert!(
+        !inspect("compressed.bundle --require gfx90a")
+            .stdout
+            .contains("only")
+    );
+}
+
+#[test]
+fn one_checked_file_does_not_pass_for_another() {
+    for unchecked in ["kernels-sm_80.ptx", "kpack.so", "hollow.so", "hip-rdc.o"] {
+        let report = report(&format!("{unchecked} pressure-8.cubin --no-spills"), 1);
+        assert_eq!(column(&report["findings"], "file"), json!([unchecked]));
+    }
+    inspect("zstd.fatbin --no-spills").exits(0);
+    inspect("zstd.fatbin --no-spills --arch sm_90,gfx1100")
+        .exits(2)
+        .says("no image is for gfx1100");
+    inspect("zstd.fatbin --arch sm_90,gfx1100")
+        .exits(0)
+        .says("no image is for gfx1100");
+}
+
+#[test]
+fn unknown_shared_memory_is_not_counted_as_none() {
+    inspect("kernels-sm_80.ptx --fits sm_75 --dyn-shared 32KiB")
+        .exits(1)
+        .says("static shared memory is unknown");
+    inspect("kernels-sm_80.ptx --fits sm_75 --dyn-shared 16KiB").exits(0);
+    inspect("pressure-8.cubin --max-shared 0")
+        .exits(0)
+        .says("dynamic size is unknown");
+}
+
+#[test]
+fn a_recurring_name_is_compared_within_its_own_file() {
+    let [few, some, many] = [8, 40, 60].map(|live| fixture(&format!("pressure-{live}.hsaco")));
+    let folder = folder(&[
+        ("old/a", &few),
+        ("old/b", &many),
+        ("new/a", &some),
+        ("new/b", &many),
+    ]);
+    for flag in ["--no-spills", "--no-regressions"] {
+        let report = inspect_in(folder.path(), &format!("new --baseline old {flag} --json"))
+            .exits(1)
+            .valid("inspect");
+        assert_eq!(column(&report["findings"], "file"), json!(["new/a"]));
+    }
+}
+
+#[test]
+fn require_passes_over_nothing_that_may_hold_code() {
+    let folder = folder(&[
+        ("in/good", &fixture("lz4.fatbin")),
+        ("out/bad", &fixture("local-v5.hsaco")),
+        ("empty", b""),
+        ("thin", b"!<thin>\n"),
+    ]);
+    let inspect = |paths: &str| inspect_in(folder.path(), &format!("{paths} --require sm_90"));
+    inspect("in empty").exits(2).says("empty");
+    inspect("in thin").exits(2).says("thin archive");
+    std::os::unix::fs::symlink("nowhere", folder.path().join("in/dangling")).unwrap();
+    inspect("in")
+        .exits(0)
+        .says("Cannot follow the link in/dangling");
+    std::os::unix::fs::symlink("../out", folder.path().join("in/linked")).unwrap();
+    inspect("in").exits(1).says("in/linked/bad");
+}

@@ -211,3 +211,26 @@ fn a_name_cannot_drive_the_terminal() {
         assert!(!shown.stdout.contains('\x1b'));
     }
 }
+
+#[test]
+fn a_constructor_is_no_kernel_of_the_users() {
+    let report = report("constructor.hsaco", 0);
+    let kernels = list(&report["files"][0]["images"][0]["kernels"]);
+    let users: Vec<_> = kernels
+        .iter()
+        .filter(|kernel| kernel["role"] == "user")
+        .map(|kernel| &kernel["name"])
+        .collect();
+    assert_eq!((users, kernels.len()), (vec![&json!("read")], 3));
+}
+
+#[test]
+fn an_extracted_triton_binary_keeps_its_sidecar() {
+    let out = folder(&[]);
+    inspect(&format!(
+        "triton/3.6.0-hip --extract {}",
+        out.path().display()
+    ))
+    .exits(0);
+    inspect_in(out.path(), ".").exits(0).says("dynamic 16");
+}
