@@ -294,6 +294,13 @@ fn why_missing(binary: &Binary, device: &Target, code: Code) -> String {
             .into();
     } else if binary.entries.is_empty() {
         return format!("absent: {}", binary.why_empty());
+    } else if binary
+        .entries
+        .iter()
+        .any(|entry| entry.runs_on(device).is_ok())
+    {
+        return "absent from what -k and --arch select, though other code in the file has it"
+            .into();
     }
     let labels: BTreeSet<_> = binary.entries.iter().map(Entry::to_string).collect();
     // The reason helps where an image comes close: it is for this processor, or is the only kind.

@@ -145,7 +145,7 @@ fn require_tells_when_only_some_kernels_have_the_target() {
     );
     inspect("--every-kernel").exits(1).says("such as scale");
     inspect("-k saxpy").exits(0);
-    inspect("-k scale").exits(1);
+    inspect("-k scale").exits(1).says("absent from what -k");
     inspect("-k saxpy -k scale").exits(1);
 }
 
