@@ -96,6 +96,7 @@ complete -c offload -n "__fish_offload_using_subcommand inspect" -l images -d 'L
 complete -c offload -n "__fish_offload_using_subcommand inspect" -l all -d 'Give everything a table row, however many rows that makes'
 complete -c offload -n "__fish_offload_using_subcommand inspect" -s v -l verbose -d 'Describe every kernel in full, however many there are'
 complete -c offload -n "__fish_offload_using_subcommand inspect" -l together -d 'Fail unless a group of each kernel can be resident on one compute unit at once'
+complete -c offload -n "__fish_offload_using_subcommand inspect" -l every-kernel -d 'With --require, fail if any one kernel lacks a target; -k implies it for its kernels'
 complete -c offload -n "__fish_offload_using_subcommand inspect" -l allow-ptx -d 'Let PTX that the driver would compile satisfy --require'
 complete -c offload -n "__fish_offload_using_subcommand inspect" -l no-spills -d 'The same as --max-spills 0'
 complete -c offload -n "__fish_offload_using_subcommand inspect" -l no-regressions -d 'Fail if a kernel has lower occupancy or more spills than in the baseline'
