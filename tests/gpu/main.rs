@@ -1,6 +1,7 @@
 //! Runs the real binaries on an NVIDIA GPU. Without one, every test shows as ignored.
 //!
-//! `OFFLOAD_REQUIRE` lists needs whose absence fails instead: `cuda`, `sm_90`, `nvcc`, `triton`.
+//! `OFFLOAD_REQUIRE` lists needs whose absence fails instead: `cuda`, `sm_90`, `nvcc`, and `torch`
+//! for PyTorch with Triton.
 
 mod compiled;
 mod driver;
@@ -39,7 +40,7 @@ fn main() -> ExitCode {
         ("sm_90", is_sm_90, driver::SM_90),
         ("nvcc", has_nvcc, compiled::NVCC),
         ("nvcc", has_nvcc && is_sm_90, compiled::NVCC_SM_90),
-        ("triton", has_triton, compiled::TRITON),
+        ("torch", has_triton, compiled::TRITON),
     ] {
         trials.extend(
             tests
