@@ -83,6 +83,7 @@ impl Plan {
                     max_threads,
                     old_amd_runtime,
                     lone_main_thread,
+                    most_reducing_teams: openmp::most_reducing_teams(image),
                 }
                 .geometry()?
             }
@@ -254,6 +255,13 @@ impl Plan {
             && volume(self.geometry.block) % u64::from(self.warp_size) != 1
         {
             self.warnings.push(format!("LLVM 13's generic mode works only with a block of a multiple of {} threads plus one", self.warp_size));
+        }
+        if let Some(most) =
+            openmp::most_reducing_teams(image).filter(|&most| volume(self.geometry.grid) > most)
+        {
+            self.warnings.push(format!(
+                "LLVM 13's reduction across teams gives wrong sums with more than {most} teams"
+            ));
         }
         let limit_is_computed = region
             .environment

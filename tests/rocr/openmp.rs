@@ -101,6 +101,15 @@ pub fn trials() -> Vec<Trial> {
             scenarios::openmp::run_folder(&rig(machine, gpu), &format!("llvm{folder}"), "")
         }));
     }
+    trials.extend(
+        test("openmp::llvm13-gfx906_samples").staged(&["gfx906"], |machine| {
+            let gpu = Gpu {
+                id: "hsa:0".into(),
+                arch: "gfx906".into(),
+            };
+            scenarios::openmp::run_folder(&rig(&machine, &gpu), "llvm13-gfx906", "");
+        }),
+    );
     for (name, scenario) in scenarios::launch::ALL {
         let shared = test(format!("launch::{name}"))
             .with_images_for(&["gfx90a"])

@@ -26,9 +26,13 @@ pub fn run_folder(rig: &Rig, folder: &str, flags: &str) {
             "scalars" => drop(report(
                 "out:6xf64 i8=-1 i16=-2 i32=-3 i64=-4 f32=5.5 f64=6.25 --expect out=-1,-2,-3,-4,5.5,6.25",
             )),
-            "reduce" => drop(report(
-                "i32=3000 sum:1xi64=10 --trip-count 3000 --expect sum=4498510",
-            )),
+            "reduce" => {
+                report("i32=3000 sum:1xi64=10 --trip-count 3000 --expect sum=4498510");
+                // From 64 teams of 64 threads on, the last team adds the others' sums in parallel.
+                report(
+                    "i32=20000 sum:1xi64=0 --num-teams 130 --thread-limit 128 --expect sum=199990000",
+                );
+            }
             "dynshared" => {
                 let report = report("i32=1234 out:3xi32 --dyn-shared 256 --print out");
                 assert_eq!(printed(&report, "out"), &json!([1234, 1, threads(&report)]));

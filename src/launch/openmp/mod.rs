@@ -39,3 +39,17 @@ pub fn needs_lone_main_thread(image: &Image, kernel: &OpenMpKernel) -> bool {
         && kernel.mode == ExecutionMode::Generic
         && image.llvm_version() == Some(13)
 }
+
+/// The most teams whose reduction comes out right, where that is limited.
+///
+/// LLVM 13's AMD code reads the count of finished teams ahead of the barrier that publishes it, so
+/// only one thread of the last team goes on to add the sums. Below 64 teams one thread is all it uses.
+pub fn most_reducing_teams(image: &Image) -> Option<u64> {
+    let is_affected = image.target.vendor() == Vendor::Amd && image.llvm_version() == Some(13);
+    (is_affected
+        && image
+            .symbols()
+            .iter()
+            .any(|symbol| symbol.name.contains("teams_reduc")))
+    .then_some(63)
+}

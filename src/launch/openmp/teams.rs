@@ -28,6 +28,8 @@ pub struct Region<'a> {
     pub old_amd_runtime: bool,
     /// See [`super::needs_lone_main_thread`].
     pub lone_main_thread: bool,
+    /// See [`super::most_reducing_teams`].
+    pub most_reducing_teams: Option<u64>,
 }
 
 /// A number, with each step that led to it.
@@ -240,6 +242,10 @@ impl Region<'_> {
             }
         };
         teams.cap(variables.positive("OMP_NUM_TEAMS")?, "OMP_NUM_TEAMS");
+        teams.cap(
+            self.most_reducing_teams,
+            "a fault in LLVM 13's reduction across teams",
+        );
         let by_threads = self
             .device
             .max_grid_threads
