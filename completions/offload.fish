@@ -69,7 +69,7 @@ complete -c offload -n "__fish_offload_using_subcommand run" -l trip-count -d 'T
 complete -c offload -n "__fish_offload_using_subcommand run" -l dyn-shared-fallback -d 'What happens when the dynamic shared memory does not fit' -r -f -a "abort\t'Refuse the launch'
 null\t'Launch with size 0'
 default-mem\t'Give each team a slice of device memory instead'"
-complete -c offload -n "__fish_offload_using_subcommand run" -l launch-env -d 'The layout of the launch environment, where the image does not reveal it' -r -f -a "v3\t'First parameter, 16 bytes, no fallback fields (LLVM 18 to 22)'
+complete -c offload -n "__fish_offload_using_subcommand run" -l launch-env -d 'The layout of the launch environment, where the image does not reveal it' -r -f -a "v3\t'First parameter, 16 bytes, no fallback fields (LLVM 19 to 22)'
 v3-groupprivate\t'First parameter, 32 bytes, with the dyn_groupprivate fields'
 v4\t'As v3-groupprivate, but the last parameter'
 v5\t'Last parameter, 32 bytes, with one reduction counter'"
@@ -131,7 +131,7 @@ complete -c offload -n "__fish_offload_using_subcommand bench" -l trip-count -d 
 complete -c offload -n "__fish_offload_using_subcommand bench" -l dyn-shared-fallback -d 'What happens when the dynamic shared memory does not fit' -r -f -a "abort\t'Refuse the launch'
 null\t'Launch with size 0'
 default-mem\t'Give each team a slice of device memory instead'"
-complete -c offload -n "__fish_offload_using_subcommand bench" -l launch-env -d 'The layout of the launch environment, where the image does not reveal it' -r -f -a "v3\t'First parameter, 16 bytes, no fallback fields (LLVM 18 to 22)'
+complete -c offload -n "__fish_offload_using_subcommand bench" -l launch-env -d 'The layout of the launch environment, where the image does not reveal it' -r -f -a "v3\t'First parameter, 16 bytes, no fallback fields (LLVM 19 to 22)'
 v3-groupprivate\t'First parameter, 32 bytes, with the dyn_groupprivate fields'
 v4\t'As v3-groupprivate, but the last parameter'
 v5\t'Last parameter, 32 bytes, with one reduction counter'"
@@ -196,7 +196,7 @@ complete -c offload-run -l trip-count -d 'The iterations of the region\'s loop, 
 complete -c offload-run -l dyn-shared-fallback -d 'What happens when the dynamic shared memory does not fit' -r -f -a "abort\t'Refuse the launch'
 null\t'Launch with size 0'
 default-mem\t'Give each team a slice of device memory instead'"
-complete -c offload-run -l launch-env -d 'The layout of the launch environment, where the image does not reveal it' -r -f -a "v3\t'First parameter, 16 bytes, no fallback fields (LLVM 18 to 22)'
+complete -c offload-run -l launch-env -d 'The layout of the launch environment, where the image does not reveal it' -r -f -a "v3\t'First parameter, 16 bytes, no fallback fields (LLVM 19 to 22)'
 v3-groupprivate\t'First parameter, 32 bytes, with the dyn_groupprivate fields'
 v4\t'As v3-groupprivate, but the last parameter'
 v5\t'Last parameter, 32 bytes, with one reduction counter'"

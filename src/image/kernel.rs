@@ -226,7 +226,7 @@ pub struct HiddenParam {
 #[derive(Clone, Debug, PartialEq)]
 pub struct OpenMpKernel {
     pub mode: ExecutionMode,
-    /// Present from LLVM 17 on.
+    /// Absent up to LLVM 16.
     pub environment: Option<KernelEnvironment>,
     /// True when one of the parameters is the launch-environment pointer, not the user's.
     pub has_launch_environment: bool,

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Layout {
-    /// First parameter, 16 bytes, no fallback fields (LLVM 18 to 22)
+    /// First parameter, 16 bytes, no fallback fields (LLVM 19 to 22)
     V3,
     /// First parameter, 32 bytes, with the dyn_groupprivate fields
     V3Groupprivate,

@@ -23,7 +23,7 @@ pub struct Summary {
     pub memory_pool_bytes: Option<u64>,
 }
 
-/// LLVM 16 renamed the device environment and replaced the AMD runtime, and 17 added the kernel's.
+/// LLVM 16 renamed the device environment and replaced the AMD runtime.
 pub fn is_for_old_amd_runtime(image: &Image, kernel: &OpenMpKernel) -> bool {
     let is_old = match image.llvm_version() {
         Some(major) => major <= 15,
