@@ -1,6 +1,5 @@
 //! The meaning of `-k`.
 
-use super::Kernel;
 use super::openmp::region;
 use super::signature::function_name;
 
@@ -57,28 +56,29 @@ fn names_function(pattern: &str, demangled: &str) -> bool {
     is_named(name) || is_named(template)
 }
 
-/// The kernels that the pattern matches best: none, one, or several that it leaves open.
-pub fn select_kernels<'a>(
-    kernels: impl IntoIterator<Item = &'a Kernel>,
-    pattern: &str,
-) -> Vec<&'a Kernel> {
-    let rate = |kernel: &'a Kernel| {
-        Some((
-            match_name(pattern, &kernel.name, &kernel.demangled())?,
-            kernel,
-        ))
-    };
-    let matched: Vec<_> = kernels.into_iter().filter_map(rate).collect();
-    let best = matched.iter().map(|(quality, _)| *quality).max();
-    let chosen = matched
-        .into_iter()
-        .filter(|(quality, _)| Some(*quality) == best);
-    chosen.map(|(_, kernel)| kernel).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::image::Kernel;
+
+    /// The kernels that the pattern matches best: none, one, or several that it leaves open.
+    fn select_kernels<'a>(
+        kernels: impl IntoIterator<Item = &'a Kernel>,
+        pattern: &str,
+    ) -> Vec<&'a Kernel> {
+        let rate = |kernel: &'a Kernel| {
+            Some((
+                match_name(pattern, &kernel.name, &kernel.demangled())?,
+                kernel,
+            ))
+        };
+        let matched: Vec<_> = kernels.into_iter().filter_map(rate).collect();
+        let best = matched.iter().map(|(quality, _)| *quality).max();
+        let chosen = matched
+            .into_iter()
+            .filter(|(quality, _)| Some(*quality) == best);
+        chosen.map(|(_, kernel)| kernel).collect()
+    }
 
     #[test]
     fn an_openmp_region_is_named_by_its_function_and_whole_line() {

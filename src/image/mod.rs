@@ -24,7 +24,7 @@ pub use binary::{Binary, open};
 pub use containers::Format;
 pub use entry::{Codec, Entry, ImageKind};
 pub use kernel::*;
-pub use matcher::{Match, match_name, select_kernels};
+pub use matcher::{Match, match_name};
 pub use signature::{Signature, demangle, number_type, unqualified};
 pub use triton::Sidecar;
 pub use unpack::Unpacker;
