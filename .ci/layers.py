@@ -11,6 +11,7 @@ LAYERS = [
     "commands",
     "cli",
     "report",
+    "record",
     "launch",
     "inspect",
     "host",

@@ -1,0 +1,19 @@
+//! Compiles `shim/` for the binary to embed, since `cargo install` installs no shared library.
+
+use std::env;
+use std::path::Path;
+use std::process::Command;
+
+fn main() {
+    println!("cargo::rerun-if-changed=shim");
+    let variable = |name| env::var(name).expect("Cargo sets it");
+    let mut rustc = Command::new(variable("RUSTC"));
+    rustc
+        .args(["shim/lib.rs", "--edition=2024", "--crate-type=cdylib"])
+        .args(["-Cpanic=abort", "-Cstrip=symbols"])
+        .arg(format!("-Copt-level={}", variable("OPT_LEVEL")))
+        .args(["--target", &variable("TARGET"), "-o"])
+        .arg(Path::new(&variable("OUT_DIR")).join("shim.so"));
+    let status = rustc.status().expect("the compiler starts");
+    assert!(status.success(), "the shim did not compile");
+}
