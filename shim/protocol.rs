@@ -1,0 +1,142 @@
+//! What the shim and `offload record` say to each other. Both compile this file.
+//!
+//! The shim connects anew for each [`Opening`], so it holds no descriptor that the program could close or
+//! inherit. What it must know at every launch is on the [`Board`], in shared memory.
+
+use super::wire::{Wire, message};
+use std::cell::UnsafeCell;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+/// The variable that holds the name of the recorder's abstract socket.
+pub const SOCKET_VARIABLE: &str = "OFFLOAD_RECORDER";
+pub const SLOTS: usize = 1 << 20;
+pub const WINDOW_BYTES: usize = 16 << 20;
+
+/// Starts as zeros.
+#[repr(C)]
+pub struct Board {
+    /// Where [`Question::Read`] puts its bytes. They are the shim's from the question until its answer.
+    pub window: UnsafeCell<[u8; WINDOW_BYTES]>,
+    pub slots: [Slot; SLOTS],
+    /// Launches of wanted kernels that are still to be passed over.
+    pub skip: AtomicU64,
+    /// Launches that are still to be recorded after those.
+    pub left: AtomicU64,
+    /// The longest wait for the device, in milliseconds. 0 sets no limit.
+    pub patience: AtomicU64,
+    /// Under `--list` each geometry of a kernel has its own slot, and nothing is recorded.
+    pub is_listing: AtomicBool,
+}
+
+// SAFETY: all is atomic but the window, whose use the questions put in order.
+unsafe impl Sync for Board {}
+
+#[repr(C)]
+pub struct Slot {
+    /// Counted only under `--list`.
+    pub launches: AtomicU64,
+    pub launches_in_graphs: AtomicU64,
+    pub is_wanted: AtomicBool,
+}
+
+message! {
+    /// The first message of a connection.
+    pub enum Opening {
+        /// The answer is a path that opens the [`Board`].
+        Hello,
+        /// The answer is the index of the kernel's slot, as a `u32`.
+        Kernel(kernel: Sighting),
+        /// A launch of a wanted kernel is held back, and [`Question`]s follow.
+        Launch(launch: Box<Launch>),
+        /// Why a launch of a wanted kernel cannot be recorded. The answer is `()`.
+        Failure(reason: String),
+        /// Something that the user should know, such as launches that cannot be seen. The answer is `()`.
+        Note(text: String),
+    }
+}
+
+message! {
+    #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+    pub struct Sighting {
+        pub symbol: String,
+        /// Only under `--list`.
+        pub geometry: Option<Geometry>,
+    }
+}
+
+message! {
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+    pub struct Geometry {
+        /// In groups.
+        pub grid: [u32; 3],
+        pub block: [u32; 3],
+        pub cluster: Option<[u32; 3]>,
+        /// Bytes.
+        pub dynamic_shared: u32,
+    }
+}
+
+message! {
+    #[derive(Clone, Debug, Default)]
+    pub struct Launch {
+        pub process: u32,
+        /// Tells the process's devices or contexts apart. A recording keeps to one.
+        pub context: u64,
+        /// The device as `-d` names it, such as `cuda:0`.
+        pub device: String,
+        /// Such as `sm_90` or `gfx90a:xnack-`.
+        pub target: String,
+        /// Tells the process's loaded images apart. Launches with the same one share variables.
+        pub module: u64,
+        pub symbol: String,
+        pub geometry: Geometry,
+        /// The whole argument block.
+        pub arguments: Vec<u8>,
+        pub is_cooperative: bool,
+        /// The percentage of the L1 cache that is preferred as shared memory.
+        pub carveout: Option<u32>,
+        /// Private bytes for each thread, where the program set that.
+        pub stack: Option<u64>,
+        /// What would explain a replay that goes wrong.
+        pub suspects: Vec<String>,
+    }
+}
+
+message! {
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+    pub struct Span {
+        pub address: u64,
+        pub bytes: u64,
+    }
+}
+
+impl Span {
+    pub fn end(self) -> u64 {
+        self.address.saturating_add(self.bytes)
+    }
+
+    pub fn holds(self, address: u64) -> bool {
+        (self.address..self.end()).contains(&address)
+    }
+}
+
+message! {
+    /// Each answer is a `Result<T, String>`, with the `T` that is named here. The recorder ends by closing the
+    /// connection, at any point. If it had not asked for `Run` by then, the shim launches as usual.
+    pub enum Question {
+        /// `()`, once the work that was queued earlier has finished.
+        Settle,
+        /// `Vec<u8>`: the file that the kernel was loaded from.
+        Image,
+        /// `String`: the process's `/proc/self/maps`. No pointer outside those ranges is looked up.
+        Maps,
+        /// `Vec<Span>`: the allocations that hold any of these addresses, which are in order.
+        Allocations(addresses: Vec<u64>),
+        /// `Vec<Option<Span>>`: where each of these variables of the kernel's module is.
+        Variables(names: Vec<String>),
+        /// `()`, once these bytes are at the start of the window.
+        Read(span: Span),
+        /// `()`, once the kernel has been launched and has finished.
+        Run,
+    }
+}
