@@ -6,6 +6,7 @@ mod compatibility;
 mod id;
 mod nvidia;
 mod occupancy;
+pub mod tensor_map;
 mod unit;
 
 pub use compatibility::{Rank, device_clause, processors_for, runs_on};
