@@ -1,6 +1,7 @@
 //! Typed values, the arrays made of them, and their comparison.
 
 mod array;
+mod changes;
 mod compare;
 mod convert;
 mod element;
@@ -21,6 +22,7 @@ mod values;
 mod vector;
 
 pub use array::{Array, shape_text};
+pub use changes::{ChangesWriter, Unit};
 pub use compare::{Comparison, Difference, Tolerance};
 pub use element::{ElementType, Number};
 pub use file::Location;

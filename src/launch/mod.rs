@@ -9,6 +9,7 @@
 mod bind;
 mod blob;
 mod execute;
+pub mod file;
 mod job;
 pub mod openmp;
 mod outcome;

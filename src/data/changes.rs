@@ -1,0 +1,282 @@
+//! A file of changes to device memory, by address: the data of a recording.
+//!
+//! It holds [`MAGIC`], the bytes of a unit (u64), a zstd frame for each stretch that has a changed unit, an [`Entry`]
+//! for each frame, and their number (u64). A frame unpacks to a bit for each unit of its stretch, and then the units
+//! whose bits are set. Numbers are little-endian.
+
+use super::parallel::{PIECE_BYTES, in_order};
+use super::source::{Source, file_error};
+use anyhow::{Context, Result, ensure};
+use std::cell::RefCell;
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use zstd::bulk::{Compressor, Decompressor};
+
+const MAGIC: &[u8; 8] = b"offload1";
+const HEADER_BYTES: u64 = 16;
+
+/// A reader's pieces begin anywhere, so the stretch at each end of one is unpacked twice. Short ones keep that cheap.
+const STRETCH_BYTES: usize = 128 << 10;
+
+/// What counts as changed when one of its bytes has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    Byte = 1,
+    Block = 4096,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Entry {
+    address: u64,
+    bytes: u32,
+    /// Where the frame lies in the file.
+    offset: u64,
+    frame_bytes: u32,
+}
+
+impl Entry {
+    const BYTES: usize = 24;
+
+    fn encode(&self) -> impl Iterator<Item = u8> {
+        let lengths = u64::from(self.bytes) | u64::from(self.frame_bytes) << 32;
+        [self.address, self.offset, lengths]
+            .into_iter()
+            .flat_map(u64::to_le_bytes)
+    }
+
+    fn decode(bytes: &[u8; Self::BYTES]) -> Self {
+        let word = |index: usize| u64::from_le_bytes(bytes.as_chunks().0[index]);
+        Self {
+            address: word(0),
+            offset: word(1),
+            bytes: word(2) as u32,
+            frame_bytes: (word(2) >> 32) as u32,
+        }
+    }
+
+    fn end(&self) -> u64 {
+        self.address.saturating_add(self.bytes.into())
+    }
+}
+
+fn mask_bytes(stretch: usize, unit: usize) -> usize {
+    stretch.div_ceil(unit).div_ceil(8)
+}
+
+pub struct ChangesWriter {
+    file: File,
+    unit: usize,
+    length: u64,
+    entries: Vec<Entry>,
+}
+
+impl ChangesWriter {
+    pub fn new(mut file: File, unit: Unit) -> Result<Self> {
+        let header = [*MAGIC, (unit as u64).to_le_bytes()];
+        file.write_all(header.as_flattened()).map_err(file_error)?;
+        Ok(Self {
+            file,
+            unit: unit as usize,
+            length: HEADER_BYTES,
+            entries: Vec::new(),
+        })
+    }
+
+    /// Stores what turns `old`, or zeros without it, into `new`, on all cores. Calls may come in any order, but
+    /// must not overlap.
+    pub fn add(&mut self, address: u64, old: Option<&[u8]>, new: &[u8]) -> Result<()> {
+        static ZEROS: [u8; STRETCH_BYTES] = [0; STRETCH_BYTES];
+        ensure!(
+            old.is_none_or(|old| old.len() == new.len()),
+            "the two states of the memory at {address:#x} differ in length"
+        );
+        let unit = self.unit;
+        let pack = |(start, piece): (usize, &[u8]), packer: &mut Packer| {
+            let mut frames = Vec::new();
+            for (at, new) in (start..)
+                .step_by(STRETCH_BYTES)
+                .zip(piece.chunks(STRETCH_BYTES))
+            {
+                let old = &old.map_or(&ZEROS[..], |old| &old[at..])[..new.len()];
+                if old != new {
+                    frames.push((at, new.len(), packer.pack(old, new, unit)?));
+                }
+            }
+            Ok(frames)
+        };
+        let pieces = (0..).step_by(PIECE_BYTES).zip(new.chunks(PIECE_BYTES));
+        in_order(pieces.map(Ok), pack, |frames| {
+            for (at, bytes, frame) in frames {
+                self.file.write_all(&frame).map_err(file_error)?;
+                self.entries.push(Entry {
+                    address: address + at as u64,
+                    bytes: bytes as u32,
+                    offset: self.length,
+                    frame_bytes: frame.len() as u32,
+                });
+                self.length += frame.len() as u64;
+            }
+            Ok(())
+        })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        self.entries.sort_by_key(|entry| entry.address);
+        let mut index: Vec<_> = self.entries.iter().flat_map(Entry::encode).collect();
+        index.extend((self.entries.len() as u64).to_le_bytes());
+        self.file.write_all(&index).map_err(file_error)
+    }
+}
+
+#[derive(Default)]
+struct Packer {
+    compressor: Option<Compressor<'static>>,
+    plain: Vec<u8>,
+}
+
+impl Packer {
+    fn pack(&mut self, old: &[u8], new: &[u8], unit: usize) -> Result<Vec<u8>> {
+        self.plain.clear();
+        self.plain.resize(mask_bytes(new.len(), unit), 0);
+        for (index, (old, new)) in old.chunks(unit).zip(new.chunks(unit)).enumerate() {
+            if old != new {
+                self.plain[index / 8] |= 1 << (index % 8);
+                self.plain.extend_from_slice(new);
+            }
+        }
+        let compressor = match &mut self.compressor {
+            Some(compressor) => compressor,
+            none => {
+                let mut compressor = Compressor::new(1)?;
+                compressor.include_checksum(true)?;
+                none.insert(compressor)
+            }
+        };
+        Ok(compressor.compress(&self.plain)?)
+    }
+}
+
+/// An open file of changes. It may come from anyone, so no number in it is trusted.
+#[derive(Debug)]
+pub struct Changes {
+    path: PathBuf,
+    source: Source,
+    unit: usize,
+    /// By rising address.
+    entries: Vec<Entry>,
+}
+
+impl Changes {
+    pub fn open(path: &Path) -> Result<Self> {
+        let mut changes = Self {
+            path: path.into(),
+            source: Source::open(path)?,
+            unit: 1,
+            entries: Vec::new(),
+        };
+        changes.read_index().with_context(|| changes.damaged())?;
+        Ok(changes)
+    }
+
+    fn damaged(&self) -> String {
+        format!(
+            "{} is damaged; copy or record it again",
+            self.path.display()
+        )
+    }
+
+    fn read_index(&mut self) -> Result<()> {
+        /// Enough for 512 GiB.
+        const MAX_ENTRIES: u64 = 1 << 22;
+        let (source, length) = (&self.source, self.source.length());
+        ensure!(
+            length >= HEADER_BYTES + 8 && source.part(0, 8)? == MAGIC,
+            "it does not begin as a recording's data does"
+        );
+        let word = |offset| {
+            let mut bytes = [0; 8];
+            source.read(offset, &mut bytes)?;
+            anyhow::Ok(u64::from_le_bytes(bytes))
+        };
+        let (unit, count) = (word(8)?, word(length - 8)?);
+        let is_known = [Unit::Byte as u64, Unit::Block as u64].contains(&unit);
+        ensure!(is_known, "its unit is {unit} bytes");
+        let index_bytes = count.saturating_mul(Entry::BYTES as u64);
+        ensure!(
+            count <= MAX_ENTRIES && index_bytes <= length - HEADER_BYTES - 8,
+            "it is cut short"
+        );
+        let index_start = length - 8 - index_bytes;
+        let index = source.part(index_start, index_bytes)?;
+        self.entries = index.as_chunks().0.iter().map(Entry::decode).collect();
+        self.unit = unit as usize;
+        let is_sound = |entry: &Entry| {
+            (1..=STRETCH_BYTES).contains(&(entry.bytes as usize))
+                && entry.frame_bytes as usize <= 2 * STRETCH_BYTES
+                && entry.offset.saturating_add(entry.frame_bytes.into()) <= index_start
+        };
+        // A file that is cut short may end in zeros, which would read as an empty index.
+        let framed: u64 = (self.entries.iter().map(|it| u64::from(it.frame_bytes))).sum();
+        ensure!(
+            HEADER_BYTES + framed == index_start
+                && self.entries.iter().all(is_sound)
+                && (self.entries).is_sorted_by(|one, next| one.end() <= next.address),
+            "its index is wrong"
+        );
+        Ok(())
+    }
+
+    fn within(&self, address: u64, bytes: u64) -> &[Entry] {
+        let first = self.entries.partition_point(|it| it.end() <= address);
+        let rest = &self.entries[first..];
+        &rest[..rest.partition_point(|it| it.address < address + bytes)]
+    }
+
+    /// False only if nothing changes in the range.
+    pub fn may_touch(&self, address: u64, bytes: u64) -> bool {
+        !self.within(address, bytes).is_empty()
+    }
+
+    /// Makes the changes to `bytes`, which is the memory from `address` on.
+    pub fn apply(&self, address: u64, bytes: &mut [u8]) -> Result<()> {
+        thread_local! {
+            static UNPACKER: RefCell<(Decompressor<'static>, Vec<u8>, Vec<u8>)> = RefCell::default();
+        }
+        UNPACKER.with_borrow_mut(|(decompressor, frame, plain)| {
+            plain.resize(STRETCH_BYTES + mask_bytes(STRETCH_BYTES, 1), 0);
+            for entry in self.within(address, bytes.len() as u64) {
+                frame.resize(entry.frame_bytes as usize, 0);
+                self.source.read(entry.offset, frame)?;
+                let length = decompressor.decompress_to_buffer(frame, &mut plain[..]);
+                let plain = &plain[..length.with_context(|| self.damaged())?];
+                (self.scatter(entry, plain, address, bytes)).with_context(|| self.damaged())?;
+            }
+            Ok(())
+        })
+    }
+
+    /// `None` if `plain` is not as long as its own mask says.
+    fn scatter(&self, entry: &Entry, plain: &[u8], address: u64, bytes: &mut [u8]) -> Option<()> {
+        let stretch = entry.bytes as usize;
+        let (mask, mut units) = plain.split_at_checked(mask_bytes(stretch, self.unit))?;
+        for (index, at) in (0..stretch).step_by(self.unit).enumerate() {
+            if mask[index / 8] >> (index % 8) & 1 == 0 {
+                continue;
+            }
+            let unit = units.split_off(..self.unit.min(stretch - at))?;
+            let start = entry.address + at as u64;
+            let from = unit.get(address.saturating_sub(start) as usize..);
+            let to = bytes.get_mut(start.saturating_sub(address) as usize..);
+            if let Some((from, to)) = from.zip(to) {
+                let count = from.len().min(to.len());
+                to[..count].copy_from_slice(&from[..count]);
+            }
+        }
+        units.is_empty().then_some(())
+    }
+}

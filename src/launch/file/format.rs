@@ -1,0 +1,168 @@
+//! The keys of a launch file, for reading and for writing. Those that are not a recording's are the flags' names.
+
+use super::value::{Address, List, Pairs, Value};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::ops::Not;
+
+/// Raised when a release writes what an earlier one would misread. Every release reads all earlier formats.
+pub const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct LaunchFile {
+    pub format: u32,
+    pub device: Option<Value>,
+    pub timeout: Option<Value>,
+    pub jobs: Option<Value>,
+    #[serde(skip_serializing_if = "Pairs::is_empty")]
+    pub sweep: Pairs,
+
+    #[serde(alias = "buffer", skip_serializing_if = "List::is_empty")]
+    pub buffers: List,
+    pub seed: Option<Value>,
+    #[serde(skip_serializing_if = "List::is_empty")]
+    pub print: List,
+    #[serde(skip_serializing_if = "Pairs::is_empty")]
+    pub save: Pairs,
+    #[serde(skip_serializing_if = "Pairs::is_empty")]
+    pub view: Pairs,
+
+    #[serde(skip_serializing_if = "Pairs::is_empty")]
+    pub expect: Pairs,
+    #[serde(skip_serializing_if = "List::is_empty")]
+    pub ignore: List,
+    pub rtol: Option<Value>,
+    pub atol: Option<Value>,
+    pub ulp: Option<Value>,
+    pub against: Option<Value>,
+    pub against_device: Option<Value>,
+    pub repeat: Option<Value>,
+    #[serde(skip_serializing_if = "Not::not")]
+    pub check: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    pub profile: bool,
+
+    pub cache: Option<Value>,
+    pub samples: Option<Value>,
+    pub max_time: Option<Value>,
+    pub bytes: Option<Value>,
+    #[serde(alias = "flops")]
+    pub ops: Option<Value>,
+
+    #[serde(rename = "launch")]
+    pub launches: Vec<Launch>,
+    pub recording: Option<Recording>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Launch {
+    pub file: Option<Value>,
+    pub kernel: Option<Value>,
+    #[serde(skip_serializing_if = "List::is_empty")]
+    pub args: List,
+    #[serde(skip_serializing_if = "Pairs::is_empty")]
+    pub global: Pairs,
+
+    pub grid: Option<Value>,
+    pub block: Option<Value>,
+    pub cluster: Option<Value>,
+    #[serde(skip_serializing_if = "Not::not")]
+    pub cooperative: bool,
+    pub dyn_shared: Option<Value>,
+    pub stack: Option<Value>,
+
+    pub num_teams: Option<Value>,
+    pub thread_limit: Option<Value>,
+    pub trip_count: Option<Value>,
+    pub dyn_shared_fallback: Option<Value>,
+    pub launch_env: Option<Value>,
+
+    /// A recording has these in place of `args`: each parameter's bytes, as words that are hexadecimal or `ptr=NAME`.
+    pub params: Option<List>,
+    /// A file of what the program changed in memory between the launch before and this one.
+    pub writes: Option<Value>,
+    #[serde(skip_serializing_if = "Attributes::is_empty")]
+    pub attributes: Attributes,
+}
+
+/// What a program may set for a kernel on NVIDIA, with the driver's own numbers. `None` leaves the default.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Attributes {
+    pub max_dyn_shared: Option<u32>,
+    /// The percentage of the L1 cache that is to be shared memory.
+    pub carve_out: Option<u32>,
+    /// A `CUclusterSchedulingPolicy`.
+    pub cluster_policy: Option<u32>,
+    /// The bytes of the context's heap for `malloc`.
+    pub heap: Option<u64>,
+}
+
+impl Attributes {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Recording {
+    /// A file of changes to zeros, for all memory and variables.
+    pub before: Value,
+    /// A file of changes to `before`.
+    pub after: Value,
+    /// Each thing that the program's launches had and a replay will lack, as a sentence.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_replayable: Vec<String>,
+    pub source: Source,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub memory: Vec<Memory>,
+    #[serde(default, rename = "variable", skip_serializing_if = "Vec::is_empty")]
+    pub variables: Vec<Variable>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub code: Vec<Code>,
+}
+
+/// Where a recording was made. It is only shown.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Source {
+    /// Such as `NVIDIA H200`.
+    pub device: String,
+    /// Such as `sm_90` or `gfx90a:xnack-`.
+    pub target: String,
+    /// Such as `CUDA 13.0`.
+    pub driver: String,
+}
+
+/// One of the program's allocations.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Memory {
+    pub address: Address,
+    pub bytes: u64,
+    /// The byte at which each named buffer begins. It reaches to the next one.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub buffers: BTreeMap<String, u64>,
+}
+
+/// A device variable of the image in `file`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Variable {
+    pub file: String,
+    pub name: String,
+    pub address: Address,
+    pub bytes: u64,
+}
+
+/// Where the image in `file` was loaded, if it is loaded in one piece. Pointers to its functions lie there.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Code {
+    pub file: String,
+    pub address: Address,
+    pub bytes: u64,
+}

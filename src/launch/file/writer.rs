@@ -1,0 +1,243 @@
+//! Writes a recording from plain bytes and addresses, and names the buffers that its arguments point to.
+
+use super::FILE_NAME;
+use super::format::{
+    Attributes, Code, FORMAT, Launch, LaunchFile, Memory, Recording, Source, Variable,
+};
+use super::value::{Address, Value};
+use crate::backends::Region;
+use crate::data::{ChangesWriter, Unit, file_error};
+use crate::launch::blob::POINTER_BYTES;
+use anyhow::{Context, Result};
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::fmt::Write as _;
+use std::fs::File;
+use std::io::Write as _;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+const BEFORE: &str = "before.data";
+const AFTER: &str = "after.data";
+
+#[derive(Clone, Debug, Default)]
+pub struct RecordedLaunch {
+    /// What [`RecordingWriter::add_image`] gave.
+    pub image: String,
+    /// The symbol, without `.kd`.
+    pub kernel: String,
+    /// In groups.
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub cluster: Option<[u32; 3]>,
+    pub cooperative: bool,
+    /// All bytes after the static ones.
+    pub dynamic_shared: u32,
+    /// As `--stack`.
+    pub stack_bytes: Option<u32>,
+    pub attributes: Attributes,
+    /// The bytes of each parameter but AMD's hidden ones, or all in one where the image does not list them.
+    pub params: Vec<Vec<u8>>,
+}
+
+/// Fills an empty folder. Its methods may be called in any order. No memory or variable may overlap another.
+pub struct RecordingWriter {
+    folder: PathBuf,
+    recording: Recording,
+    images: usize,
+    launches: Vec<RecordedLaunch>,
+    before: ChangesWriter,
+    after: ChangesWriter,
+    /// By the position of the launch that follows them.
+    writes: BTreeMap<usize, ChangesWriter>,
+}
+
+impl RecordingWriter {
+    pub fn new(folder: &Path, source: Source) -> Result<Self> {
+        Ok(Self {
+            folder: folder.into(),
+            recording: Recording {
+                before: Value::new(BEFORE),
+                after: Value::new(AFTER),
+                not_replayable: Vec::new(),
+                source,
+                memory: Vec::new(),
+                variables: Vec::new(),
+                code: Vec::new(),
+            },
+            images: 0,
+            launches: Vec::new(),
+            before: ChangesWriter::new(create(folder, BEFORE)?, Unit::Block)?,
+            after: ChangesWriter::new(create(folder, AFTER)?, Unit::Block)?,
+            writes: BTreeMap::new(),
+        })
+    }
+
+    /// Gives the name of its file. `loaded` is where an AMD code object lay.
+    pub fn add_image(
+        &mut self,
+        bytes: &[u8],
+        extension: &str,
+        loaded: Option<Region>,
+    ) -> Result<String> {
+        self.images += 1;
+        let file = format!("image{}.{extension}", self.images);
+        (create(&self.folder, &file)?.write_all(bytes)).map_err(file_error)?;
+        self.recording.code.extend(loaded.map(|region| Code {
+            file: file.clone(),
+            address: Address(region.address),
+            bytes: region.bytes,
+        }));
+        Ok(file)
+    }
+
+    pub fn add_launch(&mut self, launch: RecordedLaunch) {
+        self.launches.push(launch);
+    }
+
+    /// An allocation, as it was ahead of the first launch that reaches it and behind the last.
+    pub fn add_memory(&mut self, address: u64, before: &[u8], after: &[u8]) -> Result<()> {
+        self.recording.memory.push(Memory {
+            address: Address(address),
+            bytes: before.len() as u64,
+            buffers: BTreeMap::new(),
+        });
+        self.add_states(address, before, after)
+    }
+
+    /// As [`Self::add_memory`], for a variable of what [`Self::add_image`] gave.
+    pub fn add_variable(
+        &mut self,
+        (image, name): (&str, &str),
+        address: u64,
+        before: &[u8],
+        after: &[u8],
+    ) -> Result<()> {
+        self.recording.variables.push(Variable {
+            file: image.into(),
+            name: name.into(),
+            address: Address(address),
+            bytes: before.len() as u64,
+        });
+        self.add_states(address, before, after)
+    }
+
+    fn add_states(&mut self, address: u64, before: &[u8], after: &[u8]) -> Result<()> {
+        self.before.add(address, None, before)?;
+        self.after.add(address, Some(before), after)
+    }
+
+    /// What the program did to an allocation or a variable between two launches: `left` is how the earlier one left
+    /// it, and `found` how the one at position `launch`, counting from 0, found it.
+    pub fn add_writes(
+        &mut self,
+        launch: usize,
+        address: u64,
+        left: &[u8],
+        found: &[u8],
+    ) -> Result<()> {
+        if left == found {
+            return Ok(());
+        }
+        let writes = match self.writes.entry(launch) {
+            Entry::Occupied(begun) => begun.into_mut(),
+            // Whole blocks would paint over a wrong result of the launch before.
+            Entry::Vacant(new) => new.insert(ChangesWriter::new(
+                create(&self.folder, &writes_name(launch))?,
+                Unit::Byte,
+            )?),
+        };
+        writes.add(address, Some(left), found)
+    }
+
+    /// `why` is a clause such as "the kernel reads a texture".
+    pub fn add_not_replayable(&mut self, why: String) {
+        if !self.recording.not_replayable.contains(&why) {
+            self.recording.not_replayable.push(why);
+        }
+    }
+
+    /// Writes the launch file last, so that a folder without one is known to be unfinished.
+    pub fn finish(mut self) -> Result<()> {
+        let memory = &mut self.recording.memory;
+        memory.sort_by_key(|memory| memory.address.0);
+        let launches = (self.launches.iter().enumerate())
+            .map(|(position, launch)| Launch {
+                writes: (self.writes.contains_key(&position))
+                    .then(|| Value::new(writes_name(position))),
+                ..keys_of(launch, position, memory)
+            })
+            .collect();
+        let changes = [self.before, self.after].into_iter();
+        (changes.chain(self.writes.into_values())).try_for_each(ChangesWriter::finish)?;
+        let text = toml::to_string_pretty(&LaunchFile {
+            format: FORMAT,
+            launches,
+            recording: Some(self.recording),
+            ..LaunchFile::default()
+        })?;
+        (create(&self.folder, FILE_NAME)?.write_all(text.as_bytes())).map_err(file_error)
+    }
+}
+
+fn writes_name(position: usize) -> String {
+    format!("writes{}.data", position + 1)
+}
+
+/// It will hold the user's data, so it is its owner's alone.
+fn create(folder: &Path, name: &str) -> Result<File> {
+    let path = folder.join(name);
+    let file = (File::options().write(true).create_new(true).mode(0o600)).open(&path);
+    (file.map_err(file_error)).with_context(|| format!("cannot create {}", path.display()))
+}
+
+fn keys_of(launch: &RecordedLaunch, position: usize, memory: &mut [Memory]) -> Launch {
+    let dimensions = |[x, y, z]: [u32; 3]| Value::new(format!("{x},{y},{z}"));
+    let prefix = match position {
+        0 => String::new(),
+        _ => format!("launch{}_", position + 1),
+    };
+    let params = (launch.params.iter().enumerate())
+        .map(|(index, bytes)| param_text(bytes, &format!("{prefix}arg{index}"), memory));
+    Launch {
+        file: Some(Value::new(&launch.image)),
+        kernel: Some(Value::new(&launch.kernel)),
+        grid: Some(dimensions(launch.grid)),
+        block: Some(dimensions(launch.block)),
+        cluster: launch.cluster.map(dimensions),
+        cooperative: launch.cooperative,
+        dyn_shared: Some(Value::new(launch.dynamic_shared)),
+        stack: launch.stack_bytes.map(Value::new),
+        params: Some(params.collect()),
+        attributes: launch.attributes,
+        ..Launch::default()
+    }
+}
+
+/// Each word that points into `memory` begins a buffer, which is named after the first parameter that has the word.
+fn param_text(bytes: &[u8], label: &str, memory: &mut [Memory]) -> String {
+    let mut text = String::new();
+    for (index, word) in bytes.chunks(POINTER_BYTES).enumerate() {
+        let name = match bytes.len() {
+            POINTER_BYTES => label.into(),
+            _ => format!("{label}_{}", index * POINTER_BYTES),
+        };
+        let address = word.try_into().ok().map(u64::from_le_bytes);
+        match address.and_then(|address| buffer_at(address, name, memory)) {
+            Some(name) => _ = write!(text, "ptr={name}"),
+            None => word.iter().for_each(|byte| _ = write!(text, "{byte:02x}")),
+        }
+        text.push(' ');
+    }
+    text.trim_end().into()
+}
+
+fn buffer_at(address: u64, new_name: String, memory: &mut [Memory]) -> Option<String> {
+    let after = memory.partition_point(|memory| memory.address.0 <= address);
+    let memory = memory[..after].last_mut()?;
+    let offset = Some(address - memory.address.0).filter(|&offset| offset < memory.bytes)?;
+    let known = memory.buffers.iter().find(|(_, at)| **at == offset);
+    let name = known.map_or(new_name, |(name, _)| name.clone());
+    memory.buffers.insert(name.clone(), offset);
+    Some(name)
+}
