@@ -5,6 +5,7 @@ mod checks;
 mod engine;
 mod findings;
 mod hangs;
+mod meanings;
 mod profile;
 mod real;
 mod rounding;

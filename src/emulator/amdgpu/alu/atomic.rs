@@ -1,8 +1,8 @@
 //! The read-modify-write operations of every memory space.
 
-use super::float::{Nans, extreme};
-use super::small_float::{bf16_to_f32, f16_to_f32, f32_to_bf16, f32_to_f16};
 use crate::emulator::engine::access::{Atomic, AtomicFunction};
+use crate::emulator::meanings::float::{Nans, extreme};
+use crate::emulator::meanings::halves::{bf16_to_f32, f16_to_f32, f32_to_bf16, f32_to_f16};
 
 /// A closure that captures nothing has no size, so nothing is leaked.
 fn op(function: impl Fn(u64, u64, u64) -> u64 + 'static) -> &'static dyn AtomicFunction {

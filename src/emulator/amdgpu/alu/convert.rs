@@ -1,26 +1,14 @@
 //! Conversions. Those to an integer saturate and take NaN to 0, as Rust's `as` does.
 
 use super::Variant;
-use super::small_float::{Microfloat, bf16_to_f32, f32_to_bf16, f32_to_f16, low_word, saturated};
+use super::small_float::{Microfloat, saturated};
 use crate::emulator::engine::lanes::{
     Operation, Subnormals, Type, binary, plain_binary, plain_ternary, plain_unary, unary,
 };
+use crate::emulator::meanings::float::truncated;
+use crate::emulator::meanings::halves::{bf16_to_f32, f32_to_bf16, f32_to_f16};
+use crate::emulator::meanings::integer::pack;
 use crate::emulator::rounding::Rounding;
-
-fn pack(low: u32, high: u32) -> u32 {
-    low & 0xffff | high << 16
-}
-
-/// The low word of what `as` gives for an integer type with these bounds. `as` itself does not vectorise.
-#[inline(always)]
-fn truncated(value: f64, lowest: f64, highest: f64) -> u32 {
-    let whole = if value.is_nan() {
-        0.0
-    } else {
-        value.clamp(lowest, highest).trunc()
-    };
-    low_word(whole)
-}
 
 /// Unlike the other conversions, these take a NaN to the bound that has its sign.
 fn floor(value: f32, addend: f64) -> i32 {

@@ -1,10 +1,11 @@
 //! Floating-point arithmetic under a rounding mode other than to nearest.
 
 use super::division;
-use super::float::{HALF_BELOW_ONE, flushed, fraction};
+use super::float::{HALF_BELOW_ONE, fraction};
 use crate::emulator::engine::lanes::{
     LaneInput, Operation, Subnormals, plain_binary, plain_ternary, plain_unary, ternary_with_flag,
 };
+use crate::emulator::meanings::float::flushed;
 use crate::emulator::real::Real;
 use crate::emulator::rounding::Rounding;
 

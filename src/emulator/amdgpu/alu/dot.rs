@@ -1,8 +1,9 @@
 //! Dot products of packed elements, added to the third source.
 
 use super::Variant;
-use super::small_float::{Microfloat, bf16_to_f32, f16_to_f32, f32_to_bf16, round_to_odd};
+use super::small_float::Microfloat;
 use crate::emulator::engine::lanes::{Operation, Subnormals, Type, plain_ternary, ternary};
+use crate::emulator::meanings::halves::{bf16_to_f32, f16_to_f32, f32_to_bf16, round_to_odd};
 
 /// Sums in double precision, so that the result is in effect rounded once.
 #[inline(always)]

@@ -5,12 +5,14 @@
     reason = "a closure can be marked to be inlined, and a function's name cannot"
 )]
 
-use super::small_float::round_to_odd;
-use super::{division, elementary};
+use super::division;
 use crate::emulator::engine::lanes::{
     Operation, Subnormals, Type, binary, plain_binary, plain_ternary, plain_unary, ternary,
     ternary_with_flag, unary,
 };
+use crate::emulator::meanings::elementary;
+use crate::emulator::meanings::float::{Nans, extreme, flushed, quiet};
+use crate::emulator::meanings::halves::round_to_odd;
 use crate::emulator::real::Real;
 use std::f64::consts::TAU;
 
@@ -170,46 +172,12 @@ fn independent_of_rounding<F: Real>(stem: &str, ieee: bool) -> Option<Operation>
     })
 }
 
-/// What a minimum or maximum does when one side is NaN.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Nans {
-    Ignored,
-    IgnoredIfQuiet,
-    Propagated,
-}
-
-/// The larger or the smaller, with -0 below +0.
-#[inline(always)]
-pub fn extreme<F: Real>(a: F, b: F, largest: bool, nans: Nans) -> F {
-    let wins = |value: F| {
-        value.is_nan() & (nans == Nans::Propagated)
-            | value.is_signalling() & (nans == Nans::IgnoredIfQuiet)
-    };
-    let a_is_below = (a < b) | (a == b) & a.is_sign_negative();
-    let takes_a = wins(a) | !wins(b) & (b.is_nan() | !a.is_nan() & (a_is_below != largest));
-    let chosen = if takes_a { a } else { b };
-    if chosen.is_nan() {
-        chosen.quieted()
-    } else {
-        chosen
-    }
-}
-
 /// `difference` is a number less its floor, which may have rounded up to 1.
 pub fn fraction<F: Real>(difference: F, limit: F) -> F {
     if difference > limit {
         limit
     } else {
         difference
-    }
-}
-
-#[inline(always)]
-pub fn flushed(value: f32) -> f32 {
-    if value.abs() < f32::MIN_POSITIVE {
-        0f32.copysign(value)
-    } else {
-        value
     }
 }
 
@@ -275,14 +243,4 @@ fn two_over_pi_segment(value: f64, segment: u32) -> f64 {
     let window = (word(skipped / 64) << 64 | word(skipped / 64 + 1)) << (skipped % 64);
     let boost = if value.exponent() >= 1968 { 128 } else { 0 };
     ((window >> (128 - 53)) as f64).ldexp(boost - 53 - skipped)
-}
-
-/// The C library's rounding passes a signalling NaN on, where a GPU and vector code quiet it.
-#[inline(always)]
-fn quiet<F: Real>(value: F) -> F {
-    if value.is_nan() {
-        value.quieted()
-    } else {
-        value
-    }
 }

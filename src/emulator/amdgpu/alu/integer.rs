@@ -5,16 +5,9 @@ use crate::emulator::engine::lanes::{
     LaneInput, LaneOutput, Operation, Type, binary, plain_binary, plain_ternary, plain_unary,
     ternary, unary,
 };
-
-#[inline(always)]
-fn u24(value: u32) -> u32 {
-    value & 0xff_ffff
-}
-
-#[inline(always)]
-fn i24(value: i32) -> i32 {
-    value << 8 >> 8
-}
+use crate::emulator::meanings::integer::{
+    add_with_carry, funnel, i24, shift_pair_left, subtract_with_borrow, u24,
+};
 
 #[inline(always)]
 fn low_bits(count: u32) -> u32 {
@@ -84,19 +77,6 @@ fn saturating(name: &str) -> Option<Operation> {
         }),
         _ => return None,
     })
-}
-
-#[inline(always)]
-fn add_with_carry(a: u32, b: u32, carry: bool) -> (u32, bool) {
-    let partial = a.wrapping_add(b);
-    let sum = partial.wrapping_add(carry.into());
-    (sum, (partial < a) | (sum < partial))
-}
-
-#[inline(always)]
-fn subtract_with_borrow(a: u32, b: u32, borrow: bool) -> (u32, bool) {
-    let difference = a.wrapping_sub(b).wrapping_sub(borrow.into());
-    (difference, (a < b) | (a == b) & borrow)
 }
 
 fn arithmetic(name: &str) -> Option<Operation> {
@@ -220,7 +200,7 @@ fn bitwise(name: &str) -> Option<Operation> {
         "lshlrev_b32" => binary(|count: u32, a: u32| a << (count & 31)),
         "lshrrev_b32" => binary(|count: u32, a: u32| a >> (count & 31)),
         "ashrrev_i32" => binary(|count: u32, a: i32| a >> (count & 31)),
-        "lshlrev_b64" => binary(shift_pair_left),
+        "lshlrev_b64" => binary(|count: u32, a| shift_pair_left(a, count & 63)),
         "lshrrev_b64" => binary(|count: u32, a: u64| a >> (count & 63)),
         "ashrrev_i64" => binary(|count: u32, a: i64| a >> (count & 63)),
         // The count is typed as a half because true 16-bit code may name one.
@@ -259,36 +239,9 @@ fn bitwise(name: &str) -> Option<Operation> {
     })
 }
 
-pub fn by_truth_table(table: u8) -> Operation {
-    let entries: [u32; 8] =
-        std::array::from_fn(|entry| u32::from(table >> entry & 1).wrapping_neg());
-    ternary(
-        #[inline(always)]
-        move |a: u32, b: u32, c: u32| {
-            let pick = |by: u32, clear: u32, set: u32| !by & clear | by & set;
-            let by_c = |first: usize| pick(c, entries[first], entries[first + 1]);
-            pick(a, pick(b, by_c(0), by_c(2)), pick(b, by_c(4), by_c(6)))
-        },
-    )
-}
-
 /// One step of a linear-feedback shift register.
 pub fn next_random(state: u32) -> u32 {
     state << 1 ^ if state >> 31 == 0 { 0 } else { 197 }
-}
-
-/// Works on the two words apart, as they lie in registers. The compiler turns that into fewer vector instructions.
-#[inline(always)]
-fn shift_pair_left(count: u32, a: u64) -> u64 {
-    let (count, low, high) = (count & 63, a as u32, (a >> 32) as u32);
-    let carried =
-        low.unbounded_shr(32u32.wrapping_sub(count)) | low.unbounded_shl(count.wrapping_sub(32));
-    u64::from(high.unbounded_shl(count) | carried) << 32 | u64::from(low.unbounded_shl(count))
-}
-
-#[inline(always)]
-fn funnel(high: u32, low: u32, count: u32) -> u32 {
-    low >> count | high << 1 << (31 - count)
 }
 
 #[inline(always)]

@@ -9,7 +9,6 @@ mod convert;
 mod directed;
 mod division;
 mod dot;
-mod elementary;
 mod float;
 mod integer;
 pub mod recode;
@@ -18,6 +17,7 @@ pub mod small_float;
 
 use super::processor::Isa;
 use crate::emulator::engine::lanes::{Operation, Subnormals, Type};
+use crate::emulator::meanings::integer::by_truth_table;
 use crate::emulator::rounding::Rounding;
 
 /// What, besides its mnemonic, decides an operation's meaning.
@@ -47,7 +47,7 @@ pub fn vector_operation(name: &str, variant: Variant) -> Option<Operation> {
         return Some(operation);
     }
     if let Some(kind) = name.strip_prefix("bitop3_") {
-        let operation = integer::by_truth_table(variant.truth_table);
+        let operation = by_truth_table(variant.truth_table);
         return Some(if kind == "b16" {
             operation.narrowed()
         } else {

@@ -2,8 +2,9 @@
 
 use super::Variant;
 use super::integer::next_random;
-use super::small_float::{Microfloat, bf16_to_f32, f16_to_f32, saturated, scale_factor};
+use super::small_float::{Microfloat, saturated, scale_factor};
 use crate::data::Minifloat;
+use crate::emulator::meanings::halves::{bf16_to_f32, f16_to_f32};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Format {

@@ -3,7 +3,7 @@
 
 use super::operand::FIRST_VGPR;
 use super::{Lowered, Translator, unsupported};
-use crate::emulator::amdgpu::alu::small_float::{f16_to_f32, saturated};
+use crate::emulator::amdgpu::alu::small_float::saturated;
 use crate::emulator::engine::halves;
 use crate::emulator::engine::instruction::{Role, Use};
 use crate::emulator::engine::lanes::{
@@ -13,6 +13,7 @@ use crate::emulator::engine::op::Op;
 use crate::emulator::engine::permute::Broadcast;
 use crate::emulator::engine::row::{RowId, row};
 use crate::emulator::engine::wave::{Mode, Scalar, Word, sgpr};
+use crate::emulator::meanings::halves::f16_to_f32;
 use crate::emulator::rounding::Rounding;
 
 #[derive(Clone, Copy)]

@@ -1,13 +1,13 @@
 //! Operand codes: registers, constants and literals.
 
 use super::{Lowered, Translator, unsupported};
-use crate::emulator::amdgpu::alu::small_float::f32_to_f16;
 use crate::emulator::amdgpu::decode::LITERAL;
 use crate::emulator::engine::instruction::{Index, Role, Use};
 use crate::emulator::engine::lanes::Type;
 use crate::emulator::engine::memory::{PRIVATE_APERTURE, SHARED_APERTURE};
 use crate::emulator::engine::row::{RowId, row};
 use crate::emulator::engine::wave::{Scalar, sgpr};
+use crate::emulator::meanings::halves::f32_to_f16;
 use std::ops::Range;
 
 /// The code of v0 in a 9-bit source field.

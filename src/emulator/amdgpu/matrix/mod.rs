@@ -9,9 +9,7 @@ mod sparse;
 pub use scales::Scales;
 pub use sparse::Sparsity;
 
-use super::alu::small_float::{
-    Microfloat, bf16_to_f32, f16_to_f32, f32_to_bf16, f32_to_f16, low_word, round_to_odd,
-};
+use super::alu::small_float::Microfloat;
 use crate::emulator::engine::convoy::Convoy;
 use crate::emulator::engine::incident::Executed;
 use crate::emulator::engine::op::Action;
@@ -19,6 +17,10 @@ use crate::emulator::engine::registers::Rows;
 use crate::emulator::engine::row::{ROW_LANES, Row, RowId};
 use crate::emulator::engine::spaces::Spaces;
 use crate::emulator::engine::wave::{Scalar, Wave};
+use crate::emulator::meanings::float::low_word;
+use crate::emulator::meanings::halves::{
+    bf16_to_f32, f16_to_f32, f32_to_bf16, f32_to_f16, round_to_odd,
+};
 use crate::vectors::Vectors;
 use std::cell::Cell;
 

@@ -1,0 +1,6 @@
+//! Functions of one lane that mean the same in every instruction set.
+
+pub mod elementary;
+pub mod float;
+pub mod halves;
+pub mod integer;
