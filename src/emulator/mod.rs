@@ -7,6 +7,7 @@ mod findings;
 mod hangs;
 mod meanings;
 mod profile;
+pub mod ptx;
 mod real;
 mod rounding;
 mod sources;

@@ -68,7 +68,7 @@ impl<'a> BlockCache<'a> {
             let ways: &[bool] = match self.block(next).exit {
                 Exit::Branch { .. } => &[false, true],
                 Exit::Continue | Exit::Barrier(_) | Exit::Sleep => &[false],
-                Exit::Jump(_) | Exit::End | Exit::Fault(_) => &[],
+                Exit::Jump(_) | Exit::Lanes(_) | Exit::End | Exit::Fault(_) => &[],
             };
             ways.iter().for_each(|&taken| _ = self.follow(next, taken));
             next += 1;

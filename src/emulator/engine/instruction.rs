@@ -142,6 +142,44 @@ impl Index {
 }
 
 impl Use {
+    fn new(file: File, first: u16, count: u16) -> Self {
+        Self {
+            file,
+            registers: first..first + count,
+            bits: u32::MAX,
+            role: Role::Value,
+            kind: Type::U32,
+            index: None,
+        }
+    }
+
+    pub fn rows(first: RowId, count: u16) -> Self {
+        Self::new(File::Vector, first, count)
+    }
+
+    pub fn scalars(first: u8, count: u16) -> Self {
+        Self::new(File::Scalar, first.into(), count)
+    }
+
+    /// A constant has no registers.
+    pub fn scalar(scalar: Scalar) -> Self {
+        match scalar.register() {
+            Some(first) => Self::scalars(first, 1 + u16::from(scalar == Scalar::pair(first))),
+            None => Self::scalars(0, 0),
+        }
+    }
+
+    pub fn lane_mask(scalar: Scalar) -> Self {
+        Self {
+            file: File::LaneMask,
+            ..Self::scalar(scalar)
+        }
+    }
+
+    pub fn with_role(self, role: Role) -> Self {
+        Self { role, ..self }
+    }
+
     /// The registers that a wave is about to use. Indexed rows may lie beyond those that it has so far.
     #[inline]
     pub fn resolve(&self, unit: &ScalarUnit) -> Range<u16> {

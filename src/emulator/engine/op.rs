@@ -5,6 +5,7 @@
 use super::convoy::Convoy;
 use super::incident::Executed;
 use super::instruction::Instruction;
+use super::lane_exit::LaneExit;
 use super::spaces::Spaces;
 use super::wave::{Scalar, Wave, sgpr};
 use crate::finding::Finding;
@@ -43,6 +44,8 @@ pub enum Exit {
     /// Also follows a change of mode, since the mode selects the translation.
     Jump(Scalar),
     Barrier(Arrival),
+    /// For an instruction set whose lanes branch on their own, in place of the three above.
+    Lanes(LaneExit),
     Sleep,
     End,
     Fault(Box<Finding>),

@@ -10,9 +10,8 @@ use crate::emulator::engine::lanes::{
     Operation, Step, Subnormals, Type, binary, plain_unary, unary,
 };
 use crate::emulator::engine::op::Op;
-use crate::emulator::engine::permute::Broadcast;
 use crate::emulator::engine::row::{RowId, row};
-use crate::emulator::engine::wave::{Mode, Scalar, Word, sgpr};
+use crate::emulator::engine::wave::{Mode, Scalar, sgpr};
 use crate::emulator::meanings::halves::f16_to_f32;
 use crate::emulator::rounding::Rounding;
 
@@ -204,39 +203,7 @@ impl Translator<'_> {
             Place::Uniform(scalar) => scalar,
         };
         self.uses.read(Use::scalar(scalar));
-        let words = &scalar.parts()[..kind.words().max(1).into()];
-        let is_ready = |ready: &[u32]| {
-            ready
-                .iter()
-                .map(|&word| Word::Constant(word))
-                .eq(words.iter().copied())
-        };
-        if let Some(ready) = row::CONSTANTS.windows(words.len()).position(is_ready) {
-            return Ok(row::CONSTANT + ready as RowId);
-        }
-        let first = self.splat_rows(words);
-        for (row, &word) in (first..).zip(words) {
-            self.ops.push(Op::vectorised(Broadcast(row, word)));
-        }
-        Ok(first)
-    }
-
-    /// Rows for a scalar's words. One scalar always asks for the same ones, which may then hold it already.
-    fn splat_rows(&mut self, words: &[Word]) -> RowId {
-        let key = match words[0] {
-            Word::Register(register) => !u32::from(register),
-            Word::Constant(word) => word,
-        };
-        let slots = row::SPLATS + 1 - words.len();
-        let wanted = ((u64::from(key.wrapping_mul(0x9e37_79b9)) * slots as u64) >> 32) as usize;
-        let mask = |slot: usize| (2 * words.len() as u32 - 1) << slot;
-        // An instruction has few scalars, so there is always room.
-        let mut free = (wanted..slots)
-            .chain(0..wanted)
-            .filter(|&slot| self.splats & mask(slot) == 0);
-        let slot = free.next().unwrap_or(wanted);
-        self.splats |= mask(slot);
-        row::SPLAT + slot as RowId
+        Ok(self.splats.rows(scalar, kind.words().max(1), &mut self.ops))
     }
 
     /// The field, extended to a word.

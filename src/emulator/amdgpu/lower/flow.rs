@@ -94,7 +94,7 @@ impl Translator<'_> {
                     paths.extend([(target, holders.clone()), (after, holders)])
                 }
                 Exit::Jump(_) => flow.escapes = true,
-                Exit::End | Exit::Fault(_) => {}
+                Exit::Lanes(_) | Exit::End | Exit::Fault(_) => {}
                 Exit::Continue | Exit::Barrier(_) | Exit::Sleep => paths.push((after, holders)),
             }
         }

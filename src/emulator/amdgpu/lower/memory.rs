@@ -202,7 +202,7 @@ impl Translator<'_> {
         };
         self.note_access(access, address);
         self.ops.push(match address {
-            Addressing::Direct(address) => addressing::op(access, address, offset),
+            Addressing::Direct(address) => addressing::op(access, address, offset.into()),
             Addressing::Buffer(address) => Op::vectorised(BufferAccess {
                 access,
                 address,

@@ -36,6 +36,7 @@ use crate::emulator::engine::access::Access;
 use crate::emulator::engine::instruction::{self, Comparison, Kind, Role, Use, Widening};
 use crate::emulator::engine::op::{Block, Exit, Op};
 use crate::emulator::engine::row::{RowId, row};
+use crate::emulator::engine::splats::Splats;
 use crate::emulator::engine::wave::{Mode, Scalar, Wave};
 use crate::finding::{Finding, FindingKind};
 use std::ops::Range;
@@ -228,8 +229,7 @@ struct Translator<'a> {
     /// One more than the highest row named.
     rows: RowId,
     next_temporary: RowId,
-    /// A mask of the rows from [`row::SPLAT`] on that it uses.
-    splats: u32,
+    splats: Splats,
     /// Extra instructions to charge to the wave's time slice for this one.
     extra_cost: u64,
     /// The parts of the vector operation that is being put together.
@@ -268,7 +268,7 @@ impl<'a> Translator<'a> {
             ops: Vec::new(),
             rows: row::VGPR0,
             next_temporary: row::TEMPORARY,
-            splats: 0,
+            splats: Splats::default(),
             extra_cost: 0,
             is_ordered: false,
             uses: Uses::default(),

@@ -1,49 +1,10 @@
 //! Notes the registers that an instruction reads and writes, as its ops are made.
 
 use crate::emulator::engine::instruction::{File, Index, Role, Use};
-use crate::emulator::engine::lanes::Type;
 use crate::emulator::engine::row::{RowId, row};
-use crate::emulator::engine::wave::{Scalar, sgpr};
+use crate::emulator::engine::wave::sgpr;
 
 impl Use {
-    fn new(file: File, first: u16, count: u16) -> Self {
-        Self {
-            file,
-            registers: first..first + count,
-            bits: u32::MAX,
-            role: Role::Value,
-            kind: Type::U32,
-            index: None,
-        }
-    }
-
-    pub(super) fn rows(first: RowId, count: u16) -> Self {
-        Self::new(File::Vector, first, count)
-    }
-
-    pub(super) fn scalars(first: u8, count: u16) -> Self {
-        Self::new(File::Scalar, first.into(), count)
-    }
-
-    /// A constant has no registers.
-    pub(super) fn scalar(scalar: Scalar) -> Self {
-        match scalar.register() {
-            Some(first) => Self::scalars(first, 1 + u16::from(scalar == Scalar::pair(first))),
-            None => Self::scalars(0, 0),
-        }
-    }
-
-    pub(super) fn lane_mask(scalar: Scalar) -> Self {
-        Self {
-            file: File::LaneMask,
-            ..Self::scalar(scalar)
-        }
-    }
-
-    pub(super) fn with_role(self, role: Role) -> Self {
-        Self { role, ..self }
-    }
-
     pub(super) fn indexed(self, index: Option<Index>) -> Self {
         Self { index, ..self }
     }

@@ -12,13 +12,13 @@ use crate::emulator::engine::spaces::Spaces;
 use crate::emulator::engine::wave::Scalar;
 use crate::vectors::Vectors;
 
-pub fn op(access: Access, address: Address, offset: i32) -> Op {
+pub fn op(access: Access, address: Address, offset: i64) -> Op {
     let offsets = |row| Offsets {
         row,
         bias: offset as u32,
     };
     let addresses = |low, high| Addresses {
-        base: i64::from(offset) as u64,
+        base: offset as u64,
         low,
         high,
     };

@@ -94,6 +94,7 @@ pub fn run(
                     return Ok(Pause::Regroup);
                 }
             }
+            Exit::Lanes(_) => unreachable!("these waves have no lanes that branch on their own"),
             Exit::Sleep => {
                 cohort.park(at(members, cache.follow(from, false)));
                 return Ok(Pause::Sleep);

@@ -1,0 +1,34 @@
+//! Takes an instruction's modifiers, which are named without their dots. One that is left over stops the run by name.
+
+use super::{Lowered, Lowering, unsupported};
+use crate::emulator::ptx::types::{Space, Ty};
+
+impl<'a> Lowering<'a> {
+    /// Takes the first modifier that `read` makes something of.
+    pub fn take<T>(&mut self, read: impl Fn(&'a str) -> Option<T>) -> Option<T> {
+        let mut numbered = self.modifiers.iter().enumerate();
+        let (index, found) = numbered.find_map(|(index, it)| Some((index, read(it)?)))?;
+        self.modifiers.remove(index);
+        Some(found)
+    }
+
+    /// Takes the modifier, if it is there.
+    pub fn accept(&mut self, modifier: &str) -> bool {
+        self.take(|own| (own == modifier).then_some(())).is_some()
+    }
+
+    /// Takes the first modifier that is among the choices.
+    pub fn choose<T: Copy>(&mut self, choices: &[(&str, T)]) -> Option<T> {
+        self.take(|own| Some(choices.iter().find(|(name, _)| *name == own)?.1))
+    }
+
+    /// Takes the next type.
+    pub fn ty(&mut self) -> Lowered<Ty> {
+        (self.take(Ty::named)).map_or_else(|| unsupported("no type that it knows"), Ok)
+    }
+
+    /// Takes the next state space.
+    pub fn space(&mut self) -> Space {
+        self.choose(&Space::NAMES).unwrap_or(Space::Generic)
+    }
+}

@@ -1,0 +1,19 @@
+//! The front end for NVIDIA's PTX.
+//!
+//! `module` loads a text and its variables. `program` parses the functions that a kernel reaches and gives their
+//! registers rows. `lower` translates instructions into the engine's ops, with the arithmetic of `alu`.
+
+mod alu;
+mod launch;
+mod lower;
+mod module;
+mod program;
+mod syntax;
+mod types;
+
+#[allow(unused_imports)]
+pub use launch::{Call, Externals, Launch, dispatch};
+#[allow(unused_imports)]
+pub use module::Module;
+#[allow(unused_imports)]
+pub use program::Program;
