@@ -61,7 +61,7 @@ fn exercise(image: &Image) {
             assert!(param.offset + param.size <= kernel.argument_bytes);
         }
         assert_eq!(
-            example_arguments(kernel.user_params(), 64)
+            example_arguments(kernel, kernel.user_params(), 64)
                 .matches(' ')
                 .count(),
             kernel.user_params().len()

@@ -18,6 +18,7 @@ pub use device_info::DeviceInfo;
 pub use diagnosis::{Diagnosis, Severity, Unavailable};
 
 use crate::arch::Vendor;
+use crate::arch::tensor_map::{self, TensorMap};
 use crate::emulator::TracedWave;
 use crate::finding::{Completion, Leads};
 use crate::image::{Image, Kernel};
@@ -118,6 +119,11 @@ pub trait Device {
     /// Says that whatever the region holds now is no data, for a device that can find uses of it.
     fn mark_unfilled(&mut self, _region: Region, _label: &str) -> Result<()> {
         Ok(())
+    }
+
+    /// The bytes that a kernel takes for a map that has passed its check. A driver makes its own.
+    fn encode_tensor_map(&mut self, map: &TensorMap) -> Result<[u8; tensor_map::BYTES]> {
+        Ok(map.encode())
     }
 
     /// Copies between two allocations of this device.

@@ -103,10 +103,14 @@ impl ExampleCommand<'_> {
 
 /// A word for each parameter, with a space before it. Buffers have `elements` elements, and integers
 /// that can hold that count have it as their value.
-pub fn example_arguments<'a>(params: impl IntoIterator<Item = &'a Param>, elements: u32) -> String {
+pub fn example_arguments(kernel: &Kernel, params: &[Param], elements: u32) -> String {
     let mut words = String::new();
-    for (index, param) in params.into_iter().enumerate() {
-        words.extend([" ", &param.example(index, elements)]);
+    for (index, (param, descriptor)) in kernel.as_arguments(params).into_iter().enumerate() {
+        let word = match descriptor {
+            Some(it) => param.named(format!("{}{}=0", "16x".repeat(it.rank), it.element)),
+            None => param.example(index, elements),
+        };
+        words.extend([" ", &word]);
     }
     words
 }
@@ -125,25 +129,32 @@ impl Kernel {
 }
 
 impl Param {
+    /// A buffer with the parameter's name before it, if that can be a buffer's.
+    fn named(&self, buffer: String) -> String {
+        let name = self.name.as_deref().unwrap_or_default();
+        // Unnamed buffers are `argN`, so such a name could be taken twice.
+        let is_label = name.starts_with(|c: char| c.is_ascii_alphabetic())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+            && !name.starts_with("arg");
+        if is_label {
+            format!("{name}:{buffer}")
+        } else {
+            buffer
+        }
+    }
+
     fn example(&self, index: usize, elements: u32) -> String {
         let type_name = unqualified(self.type_name.as_deref().unwrap_or_default());
         // OpenMP passes a narrower number in an 8-byte slot.
         let stated = number_type(type_name).filter(|(_, size)| *size <= self.size);
         let (stated, size) = stated.map_or((None, self.size), |(name, size)| (Some(name), size));
-        let name = self.name.as_deref().unwrap_or_default();
         let bits = self.size.saturating_mul(8);
         match (self.kind, size) {
+            (ParamKind::TensorMap, _) => {
+                format!("tensormap=tensor{index},box=16x16 --buffer tensor{index}:64x64xf32=0")
+            }
             (ParamKind::Pointer, _) | (ParamKind::Unknown, 8) => {
-                // Unnamed buffers are `argN`, so such a name could be taken twice.
-                let is_label = name.starts_with(|c: char| c.is_ascii_alphabetic())
-                    && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-                    && !name.starts_with("arg");
-                let buffer = buffer(type_name, elements);
-                if is_label {
-                    format!("{name}:{buffer}")
-                } else {
-                    buffer
-                }
+                self.named(buffer(type_name, elements))
             }
             (ParamKind::SharedPointer { align }, _) => {
                 format!("shared={}", u64::from(elements) * u64::from(align))
@@ -154,8 +165,6 @@ impl Param {
             (_, 1 | 2 | 4 | 8) => {
                 let is_count = size >= 4 && (stated.is_some() || type_name.is_empty());
                 let value = match is_count {
-                    // The parts of a Triton tensor descriptor, which must stay within its buffer.
-                    true if name.contains(".shape.") || name.contains(".stride.") => 1,
                     true => elements,
                     false => 0,
                 };

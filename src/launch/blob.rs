@@ -1,5 +1,7 @@
 //! Bytes that hold device addresses which are not known until the launch.
 
+use super::tensor_map::MapRequest;
+use crate::arch::tensor_map;
 use crate::image::Param;
 
 /// A place in device memory, named before it is allocated.
@@ -20,6 +22,8 @@ pub struct Blob {
     pub bytes: Vec<u8>,
     /// Each 8-byte field that is to hold an address, by its offset.
     pub pointers: Vec<(usize, Place)>,
+    /// Each tensor map that is to be made, by its offset. Its buffer is among the pointers too.
+    pub tensor_maps: Vec<(usize, MapRequest)>,
 }
 
 pub const POINTER_BYTES: usize = 8;
@@ -41,6 +45,16 @@ impl Blob {
         Self {
             bytes: vec![0; POINTER_BYTES],
             pointers: vec![(0, place)],
+            tensor_maps: Vec::new(),
+        }
+    }
+
+    pub fn tensor_map(request: MapRequest) -> Self {
+        let (name, offset) = (request.buffer.clone(), request.offset);
+        Self {
+            bytes: vec![0; tensor_map::BYTES],
+            pointers: vec![(0, Place::Buffer { name, offset })],
+            tensor_maps: vec![(0, request)],
         }
     }
 
@@ -52,6 +66,8 @@ impl Blob {
         self.bytes[offset..end].copy_from_slice(&part.bytes);
         let moved = part.pointers.into_iter().map(|(at, to)| (offset + at, to));
         self.pointers.extend(moved);
+        let moved = (part.tensor_maps.into_iter()).map(|(at, map)| (offset + at, map));
+        self.tensor_maps.extend(moved);
     }
 
     /// The offsets of the fields that point into the user's buffer of this name.
@@ -74,7 +90,7 @@ impl From<Vec<u8>> for Blob {
     fn from(bytes: Vec<u8>) -> Self {
         Self {
             bytes,
-            pointers: Vec::new(),
+            ..Self::default()
         }
     }
 }
@@ -91,7 +107,7 @@ impl From<u64> for Blob {
     }
 }
 
-/// Device memory that a runtime such as OpenMP's or Triton's would allocate for a launch.
+/// Device memory that a host program, or a runtime such as OpenMP's or Triton's, would set up for a launch.
 #[derive(Clone, Debug)]
 pub struct RuntimeBuffer {
     pub label: &'static str,
@@ -118,5 +134,18 @@ impl RuntimeBuffers {
             contents,
         });
         Blob::pointer(Place::RuntimeBuffer(self.0.len() - 1))
+    }
+
+    /// Adds an allocation that holds these bytes, and gives a pointer to it.
+    pub fn holding(&mut self, label: &'static str, blob: Blob) -> Blob {
+        self.add(label, blob.bytes.len() as u64, Contents::Exactly(blob))
+    }
+
+    /// The contents that may hold addresses.
+    pub fn blobs(&self) -> impl Iterator<Item = &Blob> {
+        self.0.iter().filter_map(|buffer| match &buffer.contents {
+            Contents::Exactly(blob) => Some(blob),
+            _ => None,
+        })
     }
 }

@@ -1,6 +1,6 @@
 //! From a request to a plan, and from a plan to an outcome.
 //!
-//! Each module imports only those before it: `variables`, `request`, `blob`, `openmp`; the four
+//! Each module imports only those before it: `variables`, `request`, `tensor_map`, `blob`, `openmp`; the four
 //! stages `bind`, `plan`, `execute` and `verify`; and `outcome`, `job` and `sweep`, which drive them.
 //!
 //! A `Context` lasts as long as the process, and a [`Job`] for one command or one point of a sweep.
@@ -16,6 +16,7 @@ mod outcome;
 mod plan;
 mod request;
 pub mod sweep;
+mod tensor_map;
 mod variables;
 mod verify;
 

@@ -1,5 +1,6 @@
 //! The argument forms, and the checks of them that precede any driver.
 
+mod tables;
 mod triton;
 mod types;
 

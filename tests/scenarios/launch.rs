@@ -17,6 +17,18 @@ scenarios! {
         rig.kernel(&format!("through_global out:4xf32 --global settings={record} {rest}")).exits(0);
     }
 
+    fn a_table_of_pointers_goes_in_an_argument_a_field_and_a_variable(rig) {
+        let launch = |words: &str| {
+            let buffers = "--buffer a:4xf32=iota --buffer b:32xf32=iota";
+            rig.run(&format!("tests/fixtures/launch/tables.{} {buffers} -k {words}", rig.extension)).exits(0)
+        };
+        let (table, rest) = ("ptrs=a+4,b+64,0,a", "--block 4 --expect out=1,16,-1,0");
+        launch(&format!("from_table out:4xf32 ptrs=a+4,b+64,null,a {rest}"));
+        launch(&format!("from_field out:4xf32 struct=i32=4,{table} {rest}"));
+        launch(&format!("from_variable out:4xf32 --global table={table} {rest}"));
+        launch("into_table ptrs=a ptr=a+12 --block 1 --expect a=4,1,2,3");
+    }
+
     fn a_device_variable_can_be_set_and_read_back(rig) {
         rig.kernel("count_launches out:1xi32 --global launches=i32=41 --expect out=42 --expect launches=42").exits(0);
     }

@@ -6,6 +6,8 @@ mod limits;
 #[allow(unused_imports)]
 pub use encoding::Field;
 
+use std::fmt;
+
 /// The size of a `CUtensorMap`.
 pub const BYTES: usize = 128;
 
@@ -117,6 +119,12 @@ impl Element {
     pub fn is_float(self) -> bool {
         use Element::*;
         !matches!(self, U8 | U16 | U32 | I32 | U64 | I64)
+    }
+}
+
+impl fmt::Display for Element {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&format!("{self:?}").to_lowercase())
     }
 }
 

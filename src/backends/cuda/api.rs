@@ -295,6 +295,11 @@ entry_points! {
             function: Function, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, x: c_uint, y: c_uint, z: c_uint,
             dynamic_shared: c_uint, stream: Stream, parameters: *mut *mut c_void
         );
+        newer cuTensorMapEncodeTiled(
+            map: *mut u8, element: c_int, rank: c_uint, address: u64, lengths: *const u64, strides: *const u64,
+            box_lengths: *const c_uint, element_strides: *const c_uint, interleave: c_int, swizzle: c_int,
+            l2_promotion: c_int, fill: c_int
+        );
         newer cuLaunchKernelEx(
             config: &LaunchConfig, function: Function, parameters: *mut *mut c_void, extra: *mut *mut c_void
         );

@@ -6,6 +6,7 @@ use super::memory::Allocator;
 use super::safe::{self, Module, Shape};
 use super::throttle;
 use super::timer::Timer;
+use crate::arch::tensor_map::{self, TensorMap};
 use crate::backends::{Cache, Device, DeviceInfo, Launch, LoadedKernel, ModuleId, Region, linux};
 use crate::error::ErrorKind;
 use crate::finding::{Completion, Ending, Finding, FindingKind};
@@ -253,6 +254,16 @@ impl Device for CudaDevice {
     fn read(&mut self, address: u64, bytes: &mut [u8]) -> Result<()> {
         self.enter()?;
         Ok(self.driver.read(address, bytes)?)
+    }
+
+    fn encode_tensor_map(&mut self, map: &TensorMap) -> Result<[u8; tensor_map::BYTES]> {
+        self.enter()?;
+        self.driver.encode_tensor_map(map).map_err(|error| {
+            ErrorKind::Refused.error(format!(
+                "{} made no tensor map, which takes sm_90 and driver 525 or later: {error}",
+                self.info.id
+            ))
+        })
     }
 
     fn copy(&mut self, from: Region, to: u64) -> Result<()> {

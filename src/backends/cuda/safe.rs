@@ -4,6 +4,7 @@
 use super::api::{
     self, CallResult, Driver, Function, LaunchAttribute, LaunchConfig, Stream, status,
 };
+use crate::arch::tensor_map::{self, Axis, TensorMap};
 use crate::backends::Region;
 use crate::error::ErrorKind;
 use crate::image::Image;
@@ -30,6 +31,33 @@ impl Driver {
     pub fn read(&self, address: u64, bytes: &mut [u8]) -> CallResult {
         // SAFETY: the driver has filled the slice by the time it returns.
         unsafe { self.cuMemcpyDtoH_v2(bytes.as_mut_ptr(), address, bytes.len()) }
+    }
+
+    pub fn encode_tensor_map(&self, map: &TensorMap) -> CallResult<[u8; tensor_map::BYTES]> {
+        #[repr(align(128))]
+        struct Aligned([u8; tensor_map::BYTES]);
+        // The driver reads no more than the rank calls for, but refuses a null list of strides.
+        let wide = |of: fn(&Axis) -> u64| Vec::from_iter(map.axes.iter().map(of).chain([0]));
+        let narrow = |of| Vec::from_iter(wide(of).into_iter().map(|value| value as u32));
+        let mut encoded = Aligned([0; tensor_map::BYTES]);
+        // SAFETY: the result has a map's size and alignment, and each list has an entry for each axis.
+        unsafe {
+            self.cuTensorMapEncodeTiled(
+                encoded.0.as_mut_ptr(),
+                map.element as c_int,
+                map.axes.len() as u32,
+                map.address,
+                wide(|axis| axis.length).as_ptr(),
+                wide(|axis| axis.stride)[1..].as_ptr(),
+                narrow(|axis| axis.box_length).as_ptr(),
+                narrow(|axis| axis.element_stride).as_ptr(),
+                map.interleave as c_int,
+                map.swizzle as c_int,
+                map.l2_promotion as c_int,
+                map.fill as c_int,
+            )
+        }?;
+        Ok(encoded.0)
     }
 
     /// A zeroed word of host memory that the GPU can read, and its address there.

@@ -1,9 +1,10 @@
 //! What an image says about one kernel, in vendor-neutral terms.
 
+mod descriptor;
 mod openmp;
 mod param;
 
-pub use {openmp::*, param::*};
+pub use {descriptor::*, openmp::*, param::*};
 
 use crate::arch::{Usage, Vendor};
 
@@ -213,6 +214,7 @@ pub struct TritonSidecar {
     pub cooperative: bool,
     /// The pointers after the user's parameters, each as bytes per group; 0 asks for null.
     pub scratch: Vec<u64>,
+    pub descriptors: Vec<TensorDescriptor>,
 }
 
 /// What the compiler took for granted about the arguments' values. The code is wrong for any others.

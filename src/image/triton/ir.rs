@@ -11,7 +11,7 @@ pub struct IrParam {
     /// Triton keeps the source's names from 3.5 on.
     pub name: Option<String>,
     /// Such as `!tt.ptr<f32>`.
-    ir_type: String,
+    pub ir_type: String,
     is_tensor_map: bool,
     pub assumed: Assumed,
 }
@@ -131,6 +131,14 @@ fn descriptor_parts(run: &[IrParam]) -> Option<Vec<String>> {
 }
 
 impl IrParam {
+    /// Such as `f32`, for a pointer.
+    pub fn pointee(&self) -> Option<&str> {
+        self.ir_type
+            .strip_prefix("!tt.ptr<")?
+            .split([',', '>'])
+            .next()
+    }
+
     /// The parameter with its name and type, or `None` if the binary's cannot be this one.
     pub fn describe(&self, param: &Param) -> Option<Param> {
         let type_name = self.type_name();

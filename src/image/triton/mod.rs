@@ -1,6 +1,7 @@
 //! The files that Triton writes beside each binary in its cache: its settings as JSON, and its IR.
 
 mod cache;
+mod descriptors;
 mod ir;
 
 pub use cache::{build_differences, builds_under};
@@ -9,6 +10,7 @@ use super::elf::Elf;
 use super::{Assumptions, ImageKind, Kernel, ParamKind, TritonSidecar, limits};
 use crate::arch::threads_in;
 use anyhow::{Context, Result, ensure};
+use descriptors::MapSettings;
 use ir::IrParam;
 use memchr::memmem;
 use serde::Deserialize;
@@ -34,6 +36,7 @@ pub struct Sidecar {
     launch_cooperative_grid: bool,
     global_scratch_size: Option<u64>,
     profile_scratch_size: Option<u64>,
+    tensordesc_meta: Option<Vec<MapSettings>>,
     /// The error says why there is none to use.
     #[serde(skip, default = "no_ir")]
     ir: Result<Ir, String>,
@@ -102,7 +105,14 @@ impl Sidecar {
     /// `None` when there is no JSON file of the binary's name, or it is not Triton's.
     pub fn beside(binary: &Path) -> Result<Option<Self>> {
         let path = binary.with_extension("json");
+        let has_ir = || {
+            IR_EXTENSIONS
+                .iter()
+                .any(|it| binary.with_extension(it).is_file())
+        };
         let read = || match read_text(&path, limits::SIDECAR_BYTES)? {
+            // The shell has made `a.json` before `offload run a.co --json > a.json` starts.
+            Some(text) if text.is_empty() && !has_ir() => Ok(None),
             Some(text) => Self::parse(&text),
             None => Ok(None),
         };
@@ -116,7 +126,7 @@ impl Sidecar {
     pub fn parse(text: &str) -> Result<Option<Self>> {
         ensure!(
             !text.trim_ascii().is_empty(),
-            "it is empty. If it is not Triton's, as when `>` has just made it, give it another name than the binary's"
+            "it is empty, as when `>` has written over it; compile the kernel again"
         );
         let is_tritons = text.contains("\"num_warps\"") || text.contains("{\"hash\"");
         Ok(is_tritons.then(|| serde_json::from_str(text)).transpose()?)
@@ -174,6 +184,7 @@ impl Sidecar {
                 dynamic_shared: self.shared,
                 cooperative: self.launch_cooperative_grid,
                 scratch,
+                descriptors: Vec::new(),
             });
             let cluster = (self.cluster_dims.filter(|&shape| threads_in(shape) > 1)).unwrap_or([
                 self.num_ctas.unwrap_or(1),
@@ -186,8 +197,25 @@ impl Sidecar {
             let ir = self.ir.as_ref().map_err(Clone::clone);
             kernel.assumptions =
                 (ir.and_then(|ir| ir.apply(kernel))).unwrap_or_else(Assumptions::Unknown);
+            self.add_descriptors(kernel);
         }
         Ok(())
+    }
+
+    fn add_descriptors(&self, kernel: &mut Kernel) {
+        let users = kernel.user_range();
+        let found = match (
+            self.tensordesc_meta.as_deref(),
+            &self.ir,
+            &kernel.assumptions,
+        ) {
+            (Some(maps @ [_, ..]), ..) => descriptors::with_maps(maps, &mut kernel.params[users]),
+            (_, Ok(ir), Assumptions::Stated(_)) => descriptors::lowered(&ir.params),
+            _ => Vec::new(),
+        };
+        if let Some(triton) = &mut kernel.triton {
+            triton.descriptors = found;
+        }
     }
 }
 

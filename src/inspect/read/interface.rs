@@ -138,7 +138,7 @@ impl Interface {
             signature.apply(&mut params);
         }
         let users = kernel.user_range();
-        let arguments = example_arguments(&params[users.clone()], elements);
+        let arguments = example_arguments(kernel, &params[users.clone()], elements);
         let report = |(index, param): (usize, Param)| ParamReport {
             offset: param.offset,
             size: param.size,

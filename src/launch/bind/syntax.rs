@@ -1,7 +1,9 @@
 //! The syntax of kernel arguments, which `--buffer` and `--global` share.
 
+use crate::arch::tensor_map::ALIGNMENT;
 use crate::data::{Array, ElementType};
-use crate::launch::blob::{Blob, POINTER_BYTES, Place};
+use crate::launch::blob::{Blob, POINTER_BYTES, Place, RuntimeBuffers};
+use crate::launch::tensor_map::{self, MapRequest};
 use crate::text::parse_size;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::collections::HashMap;
@@ -23,6 +25,9 @@ pub enum Argument {
     Shared(u64),
     /// `struct=` or `bytes=`.
     ByValue(Blob),
+    /// `ptrs=`: a pointer to the table, and the places in buffers that the table holds.
+    Table(Blob, Vec<Place>),
+    TensorMap(MapRequest),
 }
 
 /// Keeps arrays from one plan to the next, so that a pipe is read once and the points of a sweep
@@ -51,6 +56,8 @@ impl Arrays {
 
 pub struct Parser<'a> {
     pub arrays: &'a mut Arrays,
+    /// Gets the tables of `ptrs=`.
+    pub runtime_buffers: &'a mut RuntimeBuffers,
     pub seed: u64,
 }
 
@@ -69,6 +76,8 @@ impl Parser<'_> {
         let argument = match (head, value) {
             ("null", None) => Argument::Pointer(Blob::zeroed(POINTER_BYTES)),
             ("ptr", Some(target)) => Argument::Pointer(pointer(target)?),
+            ("ptrs", Some(targets)) => self.table(targets)?,
+            ("tensormap", Some(value)) => Argument::TensorMap(map_request(value)?),
             ("shared", Some(size)) => {
                 Argument::Shared(parse_size(size).map_err(|why| anyhow!(why))?)
             }
@@ -124,6 +133,21 @@ impl Parser<'_> {
         })
     }
 
+    fn table(&mut self, targets: &str) -> Result<Argument> {
+        let mut table = Blob::default();
+        for target in targets.split(',') {
+            let entry = match target {
+                "" => bail!("an entry is empty; write buffers' names as in ptrs=a,b+64,null"),
+                "null" => Blob::zeroed(POINTER_BYTES),
+                _ => pointer(target)?,
+            };
+            table.put(table.bytes.len(), entry);
+        }
+        let places = table.pointers.iter().map(|(_, to)| to.clone()).collect();
+        let pointer = self.runtime_buffers.holding("the table of ptrs=", table);
+        Ok(Argument::Table(pointer, places))
+    }
+
     /// Lays fields out as C does: each at a multiple of its element's size, and the whole padded to
     /// a multiple of the largest.
     fn structure(&mut self, text: &str, stream: u64) -> Result<Blob> {
@@ -147,13 +171,16 @@ impl Parser<'_> {
         );
         match self.parse(None, text, stream)? {
             Argument::Scalar(element, bits) => Ok((element.bytes_of(bits).into(), element.size())),
-            Argument::Pointer(pointer) => Ok((pointer, POINTER_BYTES)),
+            Argument::Pointer(pointer) | Argument::Table(pointer, _) => {
+                Ok((pointer, POINTER_BYTES))
+            }
+            Argument::TensorMap(request) => Ok((Blob::tensor_map(request), ALIGNMENT)),
             Argument::ByValue(bytes) => Ok((bytes, 1)),
             Argument::Buffer { name: None, array } if !array.is_poisoned() => {
                 Ok((by_value(&array)?, array.element.size()))
             }
             _ => bail!(
-                "a field is a scalar, a filled array, null or ptr=NAME; make the buffer with --buffer"
+                "a field is a scalar, a filled array, null, ptr=, ptrs= or tensormap=; make the buffer with --buffer"
             ),
         }
     }
@@ -188,12 +215,15 @@ fn split_name(text: &str) -> Result<(Option<&str>, &str)> {
     }
 }
 
-/// Splits at the commas that start a field, so that `4xi32=1,2,3,4` and a path stay whole.
+/// Splits at the commas that start a field, so that `4xi32=1,2,3,4`, a path and a tensor map stay whole.
 fn split_fields(text: &str) -> Vec<&str> {
     let (mut fields, mut start) = (Vec::new(), 0);
     for (comma, _) in text.match_indices(',') {
         let next = text[comma + 1..].split(',').next().unwrap_or_default();
-        if (next.contains('=') || next == "null") && !text[start..comma].contains('@') {
+        let key = next.split('=').next().unwrap_or_default();
+        let starts_field =
+            next == "null" || (next.contains('=') && !tensor_map::KEYS.contains(&key));
+        if starts_field && !text[start..comma].contains('@') {
             fields.push(&text[start..comma]);
             start = comma + 1;
         }
@@ -210,7 +240,8 @@ fn shape_and_type(head: &str) -> Result<(Vec<u64>, ElementType)> {
             .join(" ");
         bail!(
             "`{head}` is no type or argument form. Write a scalar as i32=7, a buffer as out:1024xf32 or \
-             x:@x.npy, or null, ptr=NAME, shared=BYTES, struct=FIELDS, bytes=@FILE. The types are {types}"
+             x:@x.npy, or null, ptr=NAME, ptrs=NAMES, tensormap=NAME, shared=BYTES, struct=FIELDS, bytes=@FILE. \
+             The types are {types}"
         );
     };
     let length = |part: &str| {
@@ -227,6 +258,28 @@ fn pointer(target: &str) -> Result<Blob> {
     if target.starts_with(|c: char| c.is_ascii_digit()) {
         return Ok(ElementType::U64.parse(target)?.into());
     }
+    let (name, offset) = name_and_offset(target)?;
+    Ok(Blob::pointer(Place::Buffer { name, offset }))
+}
+
+/// `NAME[+BYTES][,KEY=VALUE]...`
+fn map_request(text: &str) -> Result<MapRequest> {
+    let mut parts = text.split(',');
+    let (buffer, offset) = name_and_offset(parts.next().unwrap_or_default())?;
+    ensure!(
+        !buffer.is_empty() && !buffer.contains('='),
+        "a buffer's name comes first, as in tensormap=a,box=64x64; make the buffer with --buffer"
+    );
+    let mut request = MapRequest {
+        buffer,
+        offset,
+        ..MapRequest::default()
+    };
+    parts.try_for_each(|option| request.set(option).with_context(|| format!("`{option}`")))?;
+    Ok(request)
+}
+
+fn name_and_offset(target: &str) -> Result<(String, i64)> {
     let (name, offset) = match target.find(['+', '-']).map(|sign| target.split_at(sign)) {
         Some((name, signed)) => {
             let bytes = parse_size(&signed[1..]).map_err(|why| anyhow!(why))?;
@@ -236,8 +289,5 @@ fn pointer(target: &str) -> Result<Blob> {
         }
         None => (target, 0),
     };
-    Ok(Blob::pointer(Place::Buffer {
-        name: name.into(),
-        offset,
-    }))
+    Ok((name.into(), offset))
 }

@@ -1,6 +1,7 @@
 //! Checks an argument against what the file says about its parameter.
 
 use super::syntax::Argument;
+use crate::arch::tensor_map;
 use crate::data::ElementType;
 use crate::image::{Param, ParamKind, number_type, pointee, vector_type};
 use crate::text::counted;
@@ -22,6 +23,9 @@ pub fn check(param: &Param, argument: &Argument, widens: bool) -> Result<Checked
         Argument::Scalar(element, _) => (format!("a scalar of type {element}"), element.size()),
         Argument::Buffer { .. } => ("a buffer".into(), 8),
         Argument::Pointer(_) => ("a pointer".into(), 8),
+        Argument::Table(..) => ("a table of pointers".into(), 8),
+        Argument::TensorMap(_) if param.size == 8 => ("a tensor map".into(), 8),
+        Argument::TensorMap(_) => ("a tensor map".into(), tensor_map::BYTES),
         Argument::ByValue(blob) => ("a value".into(), blob.bytes.len()),
         Argument::Shared(_) => ("shared memory".into(), param.size as usize),
     };
@@ -32,12 +36,11 @@ pub fn check(param: &Param, argument: &Argument, widens: bool) -> Result<Checked
         ))
     };
     let checked = match (param.kind, argument) {
+        (TensorMap, Argument::TensorMap(_)) => Checked::Type,
         // Only `struct=` can hold the address of a buffer, as a tensor map has to.
         (TensorMap, Argument::ByValue(blob)) if !blob.pointers.is_empty() => Checked::SizeOnly,
         (TensorMap, _) => {
-            return Err(
-                "the parameter is a tensor map (CUtensorMap), which offload cannot build".into(),
-            );
+            return wrong("; write tensormap=NAME,box=64x64 over a buffer of --buffer");
         }
         (SharedPointer { .. }, Argument::Shared(_)) => Checked::Type,
         (SharedPointer { .. }, _) => return wrong("; write shared=BYTES"),
@@ -54,8 +57,20 @@ pub fn check(param: &Param, argument: &Argument, widens: bool) -> Result<Checked
                 )
             })?
         }
+        // Triton, which has no pointers to pointers, takes a table as 64-bit integers.
+        (Pointer, Argument::Table(..)) => {
+            check_elements(param, ElementType::U64).or_else(|_| wrong(""))?
+        }
+        (Pointer, Argument::TensorMap(_)) => match check_elements(param, ElementType::U8) {
+            Ok(Checked::NotElements) if points_to_map(param) => Checked::Type,
+            checked => checked.or_else(|_| wrong(""))?,
+        },
         (Pointer, _) => Checked::Type,
-        (Integer | Float, Argument::Buffer { .. }) | (Float, Argument::Pointer(_)) => {
+        (
+            Integer | Float,
+            Argument::Buffer { .. } | Argument::Table(..) | Argument::TensorMap(_),
+        )
+        | (Float, Argument::Pointer(_)) => {
             return wrong("; give a scalar");
         }
         (Integer | Float, Argument::Scalar(element, _))
@@ -87,6 +102,10 @@ pub fn check(param: &Param, argument: &Argument, widens: bool) -> Result<Checked
         ));
     }
     Ok(checked)
+}
+
+fn points_to_map(param: &Param) -> bool {
+    param.type_name.as_deref().and_then(pointee) == Some("CUtensorMap_st")
 }
 
 /// Such as `float const* x (8 bytes)`.

@@ -77,7 +77,8 @@ impl<'a> Instance<'a> {
                     Ok(())
                 })?,
                 Contents::Exactly(blob) => {
-                    device.write(region.address, &self.resolve(blob, region.address))?
+                    let bytes = self.resolve(device, blob, region.address)?;
+                    device.write(region.address, &bytes)?
                 }
             }
         }
@@ -89,7 +90,8 @@ impl<'a> Instance<'a> {
                 }
             }
             self.write_variables(device, step, &step.user_variables)?;
-            self.arguments.push(self.resolve(&step.arguments, 0));
+            self.arguments
+                .push(self.resolve(device, &step.arguments, 0)?);
         }
         for (position, (buffer, &region)) in plan.buffers.iter().zip(&self.buffers).enumerate() {
             if shared(position) != Some(region) {
@@ -235,8 +237,8 @@ impl<'a> Instance<'a> {
     }
 
     /// `destination` is where the bytes will go, or 0 for the argument block.
-    fn resolve(&self, blob: &Blob, destination: u64) -> Vec<u8> {
-        blob.resolve(|place| match place {
+    fn resolve(&self, device: &mut dyn Device, blob: &Blob, destination: u64) -> Result<Vec<u8>> {
+        let mut bytes = blob.resolve(|place| match place {
             Place::RuntimeBuffer(index) => self.runtime_buffers[*index].address,
             Place::PoolSize(index) => {
                 let Region { address, bytes } = self.runtime_buffers[*index];
@@ -247,7 +249,17 @@ impl<'a> Instance<'a> {
                     buffer::position(&self.plan.buffers, name).expect("binding checked every name");
                 self.buffers[position].address.wrapping_add_signed(*offset)
             }
-        })
+        });
+        for (at, request) in &blob.tensor_maps {
+            let position = buffer::position(&self.plan.buffers, &request.buffer)?;
+            let map = request.over(
+                &self.plan.buffers[position].array,
+                self.buffers[position].address,
+            )?;
+            let encoded = device.encode_tensor_map(&map)?;
+            bytes[*at..][..encoded.len()].copy_from_slice(&encoded);
+        }
+        Ok(bytes)
     }
 
     fn write_variables(
@@ -265,7 +277,8 @@ impl<'a> Instance<'a> {
                     "{name} has {bytes} bytes on the device, too few for the {wanted} to be written"
                 );
             }
-            device.write(address, &self.resolve(blob, address))?;
+            let bytes = self.resolve(device, blob, address)?;
+            device.write(address, &bytes)?;
         }
         Ok(())
     }

@@ -76,17 +76,25 @@ pub struct Step {
 /// Makes every check that needs no driver, so that bad input never waits for one to load.
 pub fn validate(request: &Request, selected: &Selected, arrays: &mut Arrays) -> Result<()> {
     Constructors::of(&selected.image, false)?;
-    bind(request, selected, Vec::new(), arrays).map(drop)
+    bind(
+        request,
+        selected,
+        Vec::new(),
+        &mut RuntimeBuffers::default(),
+        arrays,
+    )
+    .map(drop)
 }
 
 fn bind(
     request: &Request,
     selected: &Selected,
     earlier: Vec<Buffer>,
+    runtime_buffers: &mut RuntimeBuffers,
     arrays: &mut Arrays,
 ) -> Result<(Call, SharedRequest)> {
     let kernel = selected.kernel();
-    let call = Call::new(request, selected, earlier, arrays)?;
+    let call = Call::new(request, selected, earlier, runtime_buffers, arrays)?;
     let shared = SharedRequest::new(request, kernel, !call.locals.is_empty())?;
     if kernel.openmp.is_none() {
         if request.clauses != Clauses::default() {
@@ -135,7 +143,13 @@ impl Plan {
             loaded,
         } = &function;
         let (image, kernel, device) = (&*selected.image, selected.kernel(), &self.choice.device);
-        let (mut call, wanted) = bind(request, selected, self.buffers, arrays)?;
+        let (mut call, wanted) = bind(
+            request,
+            selected,
+            self.buffers,
+            &mut self.runtime_buffers,
+            arrays,
+        )?;
         let emulation = request.emulation;
         let flags = [
             ("--check", emulation.check),
@@ -294,6 +308,12 @@ impl Plan {
                 .flat_map(|(_, blob)| blob.pointers_to(&buffer.name));
             uses.extend(in_variables.map(|_| false));
         }
+        let tables = self.runtime_buffers.blobs();
+        uses.extend(
+            tables
+                .flat_map(|blob| blob.pointers_to(&buffer.name))
+                .map(|_| false),
+        );
         buffer.symbol.is_none() && !uses.is_empty() && !uses.contains(&false)
     }
 }

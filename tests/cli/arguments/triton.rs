@@ -132,9 +132,76 @@ fn a_tensor_descriptor_is_given_as_its_parts() {
             launch(4).exits(2).says("`source.shape.0` again");
         }
     }
-    run(&format!("offload-run {BUILDS}/tile-3.6.0-cuda"))
+}
+
+#[test]
+fn a_tensor_descriptor_is_made_from_one_buffer() {
+    for version in ["3.4.0", "3.5.1", "3.7.1", "3.9.0"] {
+        let launch = |source: &str, expected: &str| {
+            let words = format!("out:16xf32 {source} i32=16 --grid 1 --expect out={expected}");
+            emulate(&build(&format!("tile-{version}-hip")), &words)
+        };
+        // The kernel adds 16 to the first 4 by 4 elements, and those outside the tensor are 0.
+        launch(
+            "3x8xf32=iota",
+            "16,17,18,19,24,25,26,27,32,33,34,35,16,16,16,16",
+        )
+        .exits(0);
+        let part = "tensormap=a+16,shape=2x3,strides=12x1 --buffer a:64xf32=iota";
+        launch(part, "20,21,22,16,32,33,34,16,16,16,16,16,16,16,16,16").exits(0);
+        let padded = "tensormap=a,fill=nan --buffer a:3x4xf32=0";
+        let padded = launch(padded, &("16,".repeat(12) + "nan,nan,nan,nan"));
+        match version {
+            "3.4.0" => padded.exits(2).says("needs Triton 3.5"),
+            _ => padded.exits(0),
+        };
+    }
+}
+
+#[test]
+fn a_tensor_descriptor_is_held_to_its_build_with_no_driver() {
+    let launch = |build: &str, source: &str| {
+        let words = format!("16xf32 {source} i32=16 --buffer a:4x8xf32=0 --grid 1");
+        run(&format!("offload-run {BUILDS}/tile-{build} {words}")).exits(2)
+    };
+    for build in ["3.6.0-cuda", "3.9.0-hip"] {
+        launch(build, "").says("arg1: a tensor descriptor `source` of rank 2 over f32");
+        launch(build, "").says(" source:16x16xf32=0 i32=");
+        launch(build, "32xf32=0").says("a tensor of rank 2, and this one is 32");
+        launch(build, "4x8xf16=0").says("elements of f32, and these are f16");
+        launch(build, "i32=1").says("the parameter is a tensor descriptor");
+        launch(build, "ptr=b").says("no buffer named `b`");
+    }
+    launch("3.6.0-cuda", "tensormap=a,box=4x8").says("box=4x4,swizzle=0");
+    launch("3.6.0-cuda", "4x6xf32=0").says("a stride of 24 bytes");
+
+    let root = tempfile::tempdir().unwrap();
+    let folder = copy("tile-3.6.0-cuda", root.path(), "packed");
+    std::fs::remove_file(folder.join("tile.ttir")).unwrap();
+    let line = format!("offload-run {} 16xf32 32xf32=0 i32=16", folder.display());
+    run(&line).exits(2).says("a tensor of rank 2");
+    edit(&folder.join("tile.json"), |text| {
+        text.replace("\"fp4_padded\": false", "\"fp4_padded\": true")
+            .into()
+    });
+    run(&line)
         .exits(2)
-        .says("takes a tensor map");
+        .says("takes a tensor map with packed 4-bit elements");
+}
+
+#[test]
+fn an_empty_json_file_is_tritons_only_beside_its_ir() {
+    let root = tempfile::tempdir().unwrap();
+    let image = root.path().join("a.co");
+    std::fs::copy("examples/dynshared.hsaco", &image).unwrap();
+    std::fs::write(image.with_extension("json"), "").unwrap();
+    emulate(&image, "--dyn-shared 256 --json").exits(0);
+
+    let folder = copy("total-3.9.0-hip", root.path(), "emptied");
+    std::fs::write(folder.join("total.json"), "").unwrap();
+    emulate(&folder.join("total.hsaco"), RIGHT)
+        .exits(2)
+        .says("total.json: it is empty");
 }
 
 #[test]

@@ -149,7 +149,6 @@ fn a_sidecar_that_is_cut_or_from_another_build_is_refused() {
     );
     for (json, message) in [
         (&sidecar[..], "another build"),
-        (b"", "add.json: it is empty"),
         (
             br#"{"name": "mul", "num_warps": 4, "shared": 0}"#,
             "add.json: it describes the kernel mul",

@@ -1,6 +1,6 @@
 //! The arguments once they are bound, and what the report has to say about them.
 
-use crate::image::{Param, ParamKind};
+use crate::image::{Param, ParamKind, pointee};
 use crate::launch::bind::buffer::Buffer;
 use crate::launch::bind::typecheck::{self, Checked};
 use crate::launch::blob::Place;
@@ -22,6 +22,8 @@ pub enum Passed {
     /// An integer scalar, or a pointer given as a bare address.
     Integer(i128),
     Pointer(Place),
+    /// What the entries of `ptrs=` point to.
+    Table(Vec<Place>),
     Other,
 }
 
@@ -38,19 +40,37 @@ impl Bound {
             _ => None,
         }
     }
+
+    /// A pointer may name a buffer that comes later, so its type is only known once all are bound.
+    fn check_targets(&self, buffers: &[Buffer]) -> Result<Checked, String> {
+        let mut param = self.param.clone();
+        let entry =
+            (self.param.type_name.as_deref().and_then(pointee)).filter(|it| it.ends_with('*'));
+        let places = match &self.passed {
+            Passed::Pointer(place) if param.kind == ParamKind::Pointer => {
+                std::slice::from_ref(place)
+            }
+            Passed::Table(places) if entry.is_some() => {
+                param.type_name = entry.map(Into::into);
+                places
+            }
+            _ => &[],
+        };
+        let is_target = |buffer: &&Buffer| {
+            (places.iter())
+                .any(|it| matches!(it, Place::Buffer { name, .. } if *name == buffer.name))
+        };
+        (buffers.iter().filter(is_target)).try_fold(self.checked, |_, buffer| {
+            typecheck::check_elements(&param, buffer.array.element)
+        })
+    }
 }
 
 /// A note for each reason why some arguments' types were not checked against the kernel's.
 pub fn unchecked_types(bound: &[Bound], buffers: &[Buffer]) -> Vec<String> {
     let (mut sizes, mut elements, mut notes) = (Vec::new(), Vec::new(), Vec::new());
     for argument in bound {
-        // `ptr=NAME` may name a buffer that comes later, so its type is only known now.
-        let target = (argument.buffer_name())
-            .filter(|_| argument.param.kind == ParamKind::Pointer)
-            .and_then(|name| buffers.iter().find(|buffer| buffer.name == name));
-        let checked =
-            target.map(|buffer| typecheck::check_elements(&argument.param, buffer.array.element));
-        match checked.unwrap_or(Ok(argument.checked)) {
+        match argument.check_targets(buffers) {
             Ok(Checked::Type) => {}
             Ok(Checked::SizeOnly) => sizes.push(&argument.label),
             Ok(Checked::NotElements) => elements.push(&argument.label),

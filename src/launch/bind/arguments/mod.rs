@@ -1,6 +1,7 @@
 //! Binds the user's arguments to the kernel's parameters.
 
 mod bound;
+mod descriptor;
 mod triton;
 mod unlisted;
 mod usage;
@@ -9,15 +10,17 @@ use super::buffer::{self, Buffer};
 use super::kernel::Selected;
 use super::syntax::{Argument, Arrays, Parser};
 use super::typecheck;
+use crate::arch::Vendor;
 use crate::data::{Array, ElementType};
 use crate::fail;
-use crate::image::{Image, Param, ParamKind, demangle};
-use crate::launch::blob::{Blob, Place};
+use crate::image::{DescriptorForm, Image, Param, ParamKind, demangle};
+use crate::launch::blob::{Blob, POINTER_BYTES, Place, RuntimeBuffers};
 use crate::launch::openmp::RuntimeParams;
 use crate::launch::request::Request;
 use crate::text::{counted, some_of};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bound::{Bound, Passed, misplaced_names, unchecked_types};
+use descriptor::Pending;
 use std::ops::Range;
 use std::sync::Arc;
 use usage::usage;
@@ -54,6 +57,7 @@ impl Call {
         request: &Request,
         selected: &Selected,
         earlier: Vec<Buffer>,
+        runtime_buffers: &mut RuntimeBuffers,
         arrays: &mut Arrays,
     ) -> Result<Self> {
         let (image, kernel) = (&*selected.image, selected.kernel());
@@ -74,13 +78,14 @@ impl Call {
         };
         let parser = &mut Parser {
             arrays,
+            runtime_buffers,
             seed: request.seed,
         };
-        let mut bound = Vec::new();
+        let (mut bound, mut pending) = (Vec::new(), Vec::new());
         if call.uses_scratch {
             call.bind_scratch(params)?;
         } else {
-            bound = call.bind_all(parser, request, selected, params)?;
+            (bound, pending) = call.bind_all(parser, request, selected, params)?;
         }
         call.passed.end = call.buffers.len();
         for text in &request.buffers {
@@ -90,7 +95,15 @@ impl Call {
             (call.add_variable(parser, image, symbol, text))
                 .with_context(|| format!("--global {symbol}"))?;
         }
-        call.check_pointers()?;
+        for pending in pending {
+            let context = format!("{} `{}`", pending.label, pending.text);
+            bound.extend(
+                call.bind_descriptor(parser, params, pending)
+                    .context(context)?,
+            );
+        }
+        bound.sort_by_key(|argument| argument.param.offset);
+        call.check_pointers(runtime_buffers, image)?;
 
         call.notes = unchecked_types(&bound, &call.buffers);
         let at_risk = triton::check(kernel, &bound, &call.buffers).map_err(anyhow::Error::msg)?;
@@ -146,52 +159,72 @@ impl Call {
         Ok(())
     }
 
-    fn bind_all(
+    fn bind_all<'a>(
         &mut self,
         parser: &mut Parser,
-        request: &Request,
-        selected: &Selected,
-        params: &[Param],
-    ) -> Result<Vec<Bound>> {
+        request: &'a Request,
+        selected: &'a Selected,
+        params: &'a [Param],
+    ) -> Result<(Vec<Bound>, Vec<Pending<'a>>)> {
         let with_signature =
             |problem: String| anyhow!("{problem}\n{}", usage(request, selected, params));
-        let kernel = selected.kernel();
-        let is_struct = |index: usize| {
-            (request.arguments.get(index)).is_some_and(|text| text.contains("struct="))
-        };
-        if (params.iter().enumerate())
-            .any(|(index, param)| param.kind == ParamKind::TensorMap && !is_struct(index))
-        {
-            fail!(
-                Refused,
-                "{} takes a tensor map (CUtensorMap), which offload cannot build",
-                kernel.demangled()
-            );
+        let (kernel, given) = (selected.kernel(), request.arguments.len());
+        for descriptor in kernel.descriptors() {
+            if let DescriptorForm::Unsupported(what) = descriptor.form {
+                let kernel = kernel.demangled();
+                fail!(
+                    Refused,
+                    "{kernel} takes {what}, which offload cannot build; `offload record` takes a launch as it is"
+                );
+            }
         }
         let mut layout = kernel
             .params_are_unlisted
             .then(unlisted::StructLayout::default);
-        if layout.is_none() && request.arguments.len() != params.len() {
-            let given = request.arguments.len();
+        // Descriptors may also be given part by part.
+        let slots = match given == params.len() {
+            true => params.iter().map(|param| (param, None)).collect(),
+            false => kernel.as_arguments(params),
+        };
+        if layout.is_none() && given != slots.len() {
+            let wanted = counted(slots.len(), "argument");
             return Err(with_signature(format!(
-                "the kernel takes {}, and got {given}",
-                counted(params.len(), "argument")
+                "the kernel takes {wanted}, and got {given}"
             )));
         }
-        let mut bound = Vec::new();
+        let (mut bound, mut pending) = (Vec::new(), Vec::new());
         for (index, text) in request.arguments.iter().enumerate() {
             let label = format!("arg{index}");
             let wrong = |why: String| with_signature(format!("{label} `{text}`: {why}"));
-            let argument = parser
-                .parse(Some(&label), text, self.stream())
-                .map_err(|error| wrong(format!("{error:#}")))?;
+            let failed = |error: anyhow::Error| wrong(format!("{error:#}"));
+            let argument = (parser.parse(Some(&label), text, self.stream())).map_err(failed)?;
             let param = match &mut layout {
                 Some(layout) => layout.next(&argument).map_err(wrong)?,
-                None => params[index].clone(),
+                None => slots[index].0.clone(),
+            };
+            let starts_here = kernel
+                .descriptors()
+                .iter()
+                .find(|it| it.params.start == index);
+            let argument = match (slots.get(index), starts_here, argument) {
+                (Some(&(_, Some(descriptor))), _, argument) => {
+                    let request = self.described_by(&label, argument).map_err(failed)?;
+                    pending.push(Pending {
+                        label,
+                        text,
+                        descriptor,
+                        request,
+                    });
+                    continue;
+                }
+                (_, Some(descriptor), Argument::TensorMap(map)) if given == params.len() => {
+                    Argument::TensorMap(descriptor::with_sidecar(descriptor, map).map_err(failed)?)
+                }
+                (.., argument) => argument,
             };
             let checked =
                 typecheck::check(&param, &argument, kernel.openmp.is_some()).map_err(wrong)?;
-            let passed = self.pass(&label, &param, argument)?;
+            let passed = self.pass(parser, &label, &param, argument)?;
             bound.push(Bound {
                 label,
                 text: text.clone(),
@@ -201,10 +234,16 @@ impl Call {
             });
         }
         let fills = layout.map_or(Ok(()), |layout| layout.check_fills(kernel.argument_bytes));
-        fills.map(|()| bound).map_err(with_signature)
+        fills.map(|()| (bound, pending)).map_err(with_signature)
     }
 
-    fn pass(&mut self, label: &str, param: &Param, argument: Argument) -> Result<Passed> {
+    fn pass(
+        &mut self,
+        parser: &mut Parser,
+        label: &str,
+        param: &Param,
+        argument: Argument,
+    ) -> Result<Passed> {
         let of_pointer = |blob: &Blob| match (blob.pointers.first(), blob.bytes.first_chunk()) {
             (Some((_, place)), _) => Passed::Pointer(place.clone()),
             (None, Some(&address)) => Passed::Integer(u64::from_le_bytes(address).into()),
@@ -223,6 +262,15 @@ impl Call {
                 (of_pointer(&blob), blob)
             }
             Argument::Pointer(blob) => (of_pointer(&blob), blob),
+            Argument::Table(pointer, places) => (Passed::Table(places), pointer),
+            Argument::TensorMap(request) if param.size as usize == POINTER_BYTES => {
+                let map = Blob::tensor_map(request);
+                (
+                    Passed::Other,
+                    parser.runtime_buffers.holding("a tensor map", map),
+                )
+            }
+            Argument::TensorMap(request) => (Passed::Other, Blob::tensor_map(request)),
             Argument::ByValue(blob)
                 if param.kind == ParamKind::Integer && blob.bytes.len() <= 8 =>
             {
@@ -284,7 +332,10 @@ impl Call {
         };
         let is_set = self.variables.iter().any(|(name, _)| name == variable.name);
         ensure!(!is_set, "it is set twice; give one value");
-        let argument = parser.parse(Some(symbol), text, self.stream())?;
+        let argument = match parser.parse(Some(symbol), text, self.stream())? {
+            Argument::TensorMap(request) => Argument::ByValue(Blob::tensor_map(request)),
+            argument => argument,
+        };
         let mut as_buffer = |array: Arc<Array>| {
             let mut buffer = Buffer::new(symbol.into(), array.clone());
             buffer.symbol = Some(variable.name.into());
@@ -293,12 +344,14 @@ impl Call {
         let bytes = match argument {
             Argument::Scalar(element, bits) => as_buffer(Arc::new(Array::scalar(element, bits)))?,
             Argument::Buffer { name: None, array } => as_buffer(array)?,
-            Argument::Pointer(blob) | Argument::ByValue(blob) => {
+            Argument::Pointer(blob) | Argument::Table(blob, _) | Argument::ByValue(blob) => {
                 let bytes = blob.bytes.len() as u64;
                 self.variables.push((variable.name.into(), blob));
                 bytes
             }
-            _ => bail!("give a scalar, an unnamed array, struct=, bytes= or ptr=NAME"),
+            _ => {
+                bail!("give a scalar, an unnamed array, struct=, bytes=, ptr=, ptrs= or tensormap=")
+            }
         };
         ensure!(
             bytes == variable.size,
@@ -310,12 +363,27 @@ impl Call {
     }
 
     /// A negative offset is allowed, because OpenMP passes `p[lo:n]` as the address that `p[0]` would have.
-    fn check_pointers(&self) -> Result<()> {
+    fn check_pointers(&self, runtime_buffers: &RuntimeBuffers, image: &Image) -> Result<()> {
         let variables = self.variables.iter().map(|(_, blob)| blob);
-        for (_, place) in variables
-            .chain([&self.arguments])
-            .flat_map(|blob| &blob.pointers)
-        {
+        let blobs = Vec::from_iter(
+            variables
+                .chain([&self.arguments])
+                .chain(runtime_buffers.blobs()),
+        );
+        for (_, request) in blobs.iter().flat_map(|blob| &blob.tensor_maps) {
+            if image.target.vendor() != Vendor::Nvidia {
+                fail!(
+                    Refused,
+                    "tensormap= makes NVIDIA's tensor maps, and this image is for {}",
+                    image.target
+                );
+            }
+            // Any buffer is aligned enough, so only the offset counts.
+            (buffer::position(&self.buffers, &request.buffer))
+                .and_then(|position| request.over(&self.buffers[position].array, 0))
+                .with_context(|| format!("the tensor map over {}", request.buffer))?;
+        }
+        for (_, place) in blobs.iter().flat_map(|blob| &blob.pointers) {
             if let Place::Buffer { name, offset } = place {
                 let position = buffer::position(&self.buffers, name).context("ptr=")?;
                 let bytes = self.buffers[position].array.bytes();

@@ -1,5 +1,6 @@
 //! Lays out the arguments of a kernel whose metadata gives only the number of their bytes.
 
+use crate::arch::tensor_map;
 use crate::image::{Param, ParamKind};
 use crate::launch::bind::syntax::Argument;
 use crate::launch::blob::POINTER_BYTES;
@@ -29,6 +30,7 @@ impl StructLayout {
                 }
                 (size, 1)
             }
+            Argument::TensorMap(_) => (tensor_map::BYTES, tensor_map::ALIGNMENT),
             _ => (POINTER_BYTES, POINTER_BYTES),
         };
         let offset = self.end.next_multiple_of(alignment);

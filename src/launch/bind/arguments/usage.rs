@@ -1,6 +1,6 @@
 //! What follows the message for a wrong argument.
 
-use crate::image::{ExampleCommand, Param, example_arguments};
+use crate::image::{ExampleCommand, Param, TensorDescriptor, example_arguments};
 use crate::launch::bind::kernel::Selected;
 use crate::launch::bind::typecheck;
 use crate::launch::request::{Fallback, Request, SharedSize};
@@ -19,8 +19,19 @@ pub fn usage(request: &Request, selected: &Selected, params: &[Param]) -> String
     } else if params.is_empty() {
         lines.push("  no arguments".into());
     } else {
-        let describe = |(index, param)| format!("  arg{index}: {}", typecheck::describe(param));
-        lines.extend(params.iter().enumerate().map(describe));
+        for (index, (param, descriptor)) in kernel.as_arguments(params).into_iter().enumerate() {
+            let text = match descriptor {
+                Some(TensorDescriptor { rank, element, .. }) => {
+                    let name = param.name.iter().map(|name| format!(" `{name}`"));
+                    format!(
+                        "a tensor descriptor{} of rank {rank} over {element}",
+                        String::from_iter(name)
+                    )
+                }
+                None => typecheck::describe(param),
+            };
+            lines.push(format!("  arg{index}: {text}"));
+        }
     }
     if kernel.openmp.is_some() && params.iter().any(|param| param.type_name.is_none()) {
         lines.push(
@@ -71,7 +82,11 @@ fn command_line(request: &Request, selected: &Selected, params: &[Param]) -> Str
         choice("--dyn-shared-fallback", fallback),
         choice("--launch-env", request.launch_environment),
     ];
-    let mut line = command.line(kernel, elements, &example_arguments(params, elements));
+    let mut line = command.line(
+        kernel,
+        elements,
+        &example_arguments(kernel, params, elements),
+    );
     line.extend(flags.into_iter().flatten());
     line
 }
