@@ -4,7 +4,7 @@ mod amd;
 pub mod amd_abi;
 mod compatibility;
 mod id;
-mod nvidia;
+pub mod nvidia;
 mod occupancy;
 pub mod tensor_map;
 mod unit;

@@ -4,6 +4,15 @@
 use super::unit::{Barriers, Unit};
 use std::sync::LazyLock;
 
+/// libomptarget's number of teams on any NVIDIA GPU.
+pub const OPENMP_DEFAULT_TEAMS: u32 = 3200;
+/// `%globaltimer` counts nanoseconds.
+pub const TIMER_HZ: u64 = 1_000_000_000;
+/// The most static shared memory that a kernel may have, and the most of both kinds without opting in.
+pub const DEFAULT_SHARED_BYTES: u64 = 48 << 10;
+pub const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
+pub const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65535, 65535];
+
 /// The compute capabilities in the table, times ten.
 pub fn listed() -> impl Iterator<Item = u32> {
     static LISTED: LazyLock<Vec<u32>> =

@@ -1,11 +1,13 @@
 //! What a device offers, as a plain value.
 
-use crate::arch::Vendor;
+use crate::arch::{Rank, Vendor};
+use crate::image::{Binary, Entry};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-/// The emulator's name as a back end.
-pub const EMULATOR: &str = "emu";
+const NEEDS_PTX: &str = "the emulator runs NVIDIA's PTX, and a cubin holds only machine code. For PTX, build with \
+    `nvcc -ptx`, or keep it in the program with `-gencode arch=compute_90,code=compute_90`. Triton and inductor leave it \
+    in their caches, XLA writes it with --xla_dump_to, and CuPy uses it with CUPY_COMPILE_WITH_PTX=1";
 
 /// Sizes are bytes, and `None` means that the driver did not say.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -13,6 +15,9 @@ pub struct DeviceInfo {
     /// What `--device` takes: `cuda:0`, `hsa:1`, `emu:gfx90a`.
     pub id: String,
     pub backend: String,
+    /// Reports list such devices apart, so it is no key of theirs.
+    #[serde(skip)]
+    pub emulated: bool,
     pub vendor: Vendor,
     /// The runtime's number for the device, after the `*_VISIBLE_DEVICES` variables.
     pub index: u32,
@@ -53,6 +58,14 @@ pub struct DeviceInfo {
 
 impl DeviceInfo {
     pub fn is_emulated(&self) -> bool {
-        self.backend == EMULATOR
+        self.emulated
+    }
+
+    /// How well one of the binary's images suits this device, or why it does not.
+    pub fn runs(&self, binary: &Binary, entry: &Entry) -> Result<Rank, String> {
+        if self.emulated && binary.lacks_ptx_for(entry) {
+            return Err(NEEDS_PTX.into());
+        }
+        entry.runs_on(&self.target.parse()?)
     }
 }

@@ -31,8 +31,14 @@ pub trait Backend: Send + Sync {
     /// The prefix of its device ids: `cuda`, `hsa`, `hip` or `emu`.
     fn name(&self) -> &'static str;
 
-    /// The vendor whose code it runs.
-    fn vendor(&self) -> Vendor;
+    /// The one vendor whose code it runs. The emulator has devices of each.
+    fn vendor(&self) -> Option<Vendor>;
+
+    /// Why the machine has nothing for this back end, so that the emulator may stand in. `None` where it has a GPU,
+    /// working or not.
+    fn absence(&self) -> Option<String> {
+        None
+    }
 
     /// Whether HIP's runtime loads and launches the kernels. It runs their constructors and serves their calls itself.
     fn uses_hip_runtime(&self) -> bool {

@@ -2,9 +2,9 @@
 
 use super::cuda::Cuda;
 use super::emu::Emulator;
-use super::hsa::{self, Hsa};
+use super::hsa::Hsa;
 use super::{Backend, DeviceInfo, Unavailable};
-use crate::arch::{Vendor, device_clause};
+use crate::arch::{Target, Vendor, device_clause};
 use crate::error::ErrorKind;
 use crate::watchdog;
 use anyhow::Result;
@@ -60,14 +60,19 @@ impl FromStr for Selector {
             None if backend == "gpu" => Some(Self::AnyGpu),
             None if is_hardware || is_emulator => Some(Self::Backend(backend.into())),
             Some(index) if is_hardware => index.parse().ok().map(id),
-            Some(arch) if is_emulator => arch.starts_with("gfx").then(|| Self::Id(lower.clone())),
-_ if uuid.is_some_and(is_uuid) => Some(Self::Uuid(text.into())),
+            Some(arch) if is_emulator && arch.starts_with("gfx") => Some(Self::Id(lower.clone())),
+            // `sm_90a` names code, and its processor is sm_90.
+            Some(arch) if is_emulator => {
+                let target = arch.parse::<Target>().ok();
+                target.map(|target| Self::Id(format!("{backend}:{}", target.arch())))
+            }
+            _ if uuid.is_some_and(is_uuid) => Some(Self::Uuid(text.into())),
             _ => pci_address(&lower).map(Self::PciAddress),
         }
         .ok_or_else(|| {
             format!(
-                "`{text}` names no device: use cuda:0, hsa:0, hip:0, a PCI address, a UUID, gpu, emu or \
-                 emu:gfx90a, as `offload info` lists them"
+                "`{text}` names no device: use cuda:0, hsa:0, hip:0, a PCI address, a UUID, gpu, emu, \
+                 emu:sm_90 or emu:gfx90a, as `offload info` lists them"
             )
         })
     }
@@ -127,7 +132,7 @@ impl Selector {
     /// Whose code the back end that it names runs, if it names one that this build has.
     pub fn vendor(&self) -> Option<Vendor> {
         self.backend()?;
-        Some(self.backends().ok()?[0].vendor())
+        self.backends().ok()?[0].vendor()
     }
 
     /// The back ends that could have such a device.
@@ -168,59 +173,74 @@ pub fn choose_within(
     let allowed = selector.unwrap_or(&Selector::AnyGpu);
     let mut search = Search {
         selector: allowed,
+        vendors: vendors.into(),
         fits,
-        limit: watchdog::driver_limit(timeout),
         objections: Vec::new(),
     };
-    let has_amd_image = vendors.contains(&Vendor::Amd);
-    let no_amd_gpu = (selector.is_none() && has_amd_image)
-        .then(hsa::absence)
-        .flatten();
     let backends = if *allowed == Selector::AnyGpu {
         let is_wanted =
-            |vendor| vendors.contains(&vendor) && (vendor != Vendor::Amd || no_amd_gpu.is_none());
-        AUTOMATIC
-            .into_iter()
-            .filter(|backend| is_wanted(backend.vendor()))
-            .collect()
+            |backend: &&dyn Backend| vendors.iter().any(|&it| backend.vendor() == Some(it));
+        AUTOMATIC.into_iter().filter(is_wanted).collect()
     } else {
         allowed.backends()?
     };
+    let (mut absent, may_stand_in) = (Vec::new(), selector.is_none());
     for backend in backends {
-        if let Some(choice) = search.within(backend)? {
+        // The driver stays loaded in this process, ready for `Backend::open`.
+        let ask = move || match may_stand_in.then(|| backend.absence()).flatten() {
+            Some(why) => Err(why),
+            None => Ok(backend.devices()),
+        };
+        let unanswered = |why| Ok(Err(Unavailable::unanswered(backend.name(), why)));
+        match watchdog::within(watchdog::driver_limit(timeout), ask).unwrap_or_else(unanswered) {
+            Ok(listed) => {
+                if let Some(choice) = search.among(backend, listed)? {
+                    return Ok(choice);
+                }
+            }
+            Err(why) => absent.push((backend, why)),
+        }
+    }
+    let emulator = Selector::Backend(Emulator.name().into());
+    search.selector = &emulator;
+    for (backend, why) in absent {
+        search.objections.push(format!("{}: {why}", backend.name()));
+        search.vendors = Vec::from_iter(backend.vendor());
+        if let Some(mut choice) = search.among(&Emulator, Emulator.devices())? {
+            choice.emulated_because = Some(why);
             return Ok(choice);
         }
     }
-    if let Some(why) = no_amd_gpu {
-        let emulator = Selector::Backend(Emulator.name().into());
-        search.selector = &emulator;
-        let Some(mut choice) = search.within(&Emulator)? else {
-            return Err(search.failure(&format!("\n  {}: {why}", Hsa.name())));
-        };
-        choice.emulated_because = Some(why);
-        return Ok(choice);
-    }
-    let offers_emulator = has_amd_image && !allowed.is_emulator();
-    Err(search.failure(if offers_emulator {
-        "\nTo run the AMD image in the emulator instead, add `-d emu`."
-    } else {
-        ""
-    }))
+    let emulator_fits = Emulator
+        .devices()?
+        .iter()
+        .any(|device| fits(device).is_ok());
+    let advice = match emulator_fits && !allowed.is_emulator() {
+        true => "\nTo run it in the emulator instead, add `-d emu`.",
+        false => "",
+    };
+    Err(ErrorKind::NoDevice.error(format!(
+        "no device can run this kernel:\n  {}{advice}",
+        search.objections.join("\n  ")
+    )))
 }
 
 struct Search<'a> {
     selector: &'a Selector,
+    /// Those whose devices count, where the selector leaves that open.
+    vendors: Vec<Vendor>,
     fits: &'a dyn Fn(&DeviceInfo) -> Result<(), String>,
-    limit: Duration,
     objections: Vec<String>,
 }
 
 impl Search<'_> {
-    fn within(&mut self, backend: &'static dyn Backend) -> Result<Option<Choice>> {
+    fn among(
+        &mut self,
+        backend: &'static dyn Backend,
+        listed: Result<Vec<DeviceInfo>, Unavailable>,
+    ) -> Result<Option<Choice>> {
         let name = backend.name();
-        // The driver stays loaded in this process, ready for `Backend::open`.
-        let listed = watchdog::within(self.limit, move || backend.devices());
-        let devices = match listed.unwrap_or_else(|why| Err(Unavailable::unanswered(name, why))) {
+        let devices = match listed {
             Ok(devices) => devices,
             Err(Unavailable { reason, fix, .. }) => {
                 let fix = fix.map_or(String::new(), |fix| format!("; {fix}"));
@@ -228,10 +248,14 @@ impl Search<'_> {
                 return Ok(None);
             }
         };
-        let named: Vec<_> = devices
+        let mut named: Vec<_> = devices
             .iter()
             .filter(|device| self.selector.matches(device))
             .collect();
+        let is_wanted = |device: &&DeviceInfo| self.vendors.contains(&device.vendor);
+        if named.iter().any(is_wanted) {
+            named.retain(is_wanted);
+        }
         if let (Selector::Uuid(start), [_, _, ..]) = (self.selector, &named[..]) {
             anyhow::bail!(ambiguous_uuid(start, &named));
         }
@@ -254,12 +278,12 @@ impl Search<'_> {
             [] => (self.objections).push(format!("{name}: there is no {selector}, only {ids}")),
             // One line stands for all the emulator's targets, so it must not name the first alone.
             [(first, why), _, ..] if first.is_emulated() => {
-                let why = why.replace(&device_clause(&first.arch), "");
-                let targets: Vec<_> = devices.iter().map(|device| &*device.arch).collect();
-                self.objections.push(format!(
-                    "{name}: {why}, and the emulator runs only {}",
-                    targets.join(", ")
-                ));
+                let mut line = why.replace(&device_clause(&first.arch), "");
+                if line != *why {
+                    let targets: Vec<_> = objections.iter().map(|(it, _)| &*it.arch).collect();
+                    line += &format!(", and the emulator runs only {}", targets.join(", "));
+                }
+                self.objections.push(format!("{name}: {line}"));
             }
             _ => {
                 for (device, why) in objections {
@@ -268,13 +292,6 @@ impl Search<'_> {
             }
         }
         Ok(None)
-    }
-
-    fn failure(&self, ending: &str) -> anyhow::Error {
-        ErrorKind::NoDevice.error(format!(
-            "no device can run this kernel:\n  {}{ending}",
-            self.objections.join("\n  ")
-        ))
     }
 }
 

@@ -38,7 +38,7 @@ impl FieldReport {
         names_hosts: bool,
     ) -> Result<Self> {
         let field = field.replace('-', "_");
-        let mut known = fields(&Emulator.devices()?[0]);
+        let mut known = Map::from_iter(Emulator.devices()?.iter().flat_map(fields));
         let mut values = Vec::new();
         for (host, device) in devices {
             let fields = fields(device);

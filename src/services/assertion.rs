@@ -12,8 +12,9 @@ struct Assertion {
     line: u32,
 }
 
-/// The lines of HIP, Triton, OpenMP's device runtime and LLVM's C library.
-const PATTERNS: [&str; 4] = [
+/// The lines of CUDA, HIP, Triton, OpenMP's device runtime and LLVM's C library.
+const PATTERNS: [&str; 5] = [
+    "{place}: {function}: block: [{thread}] Assertion `{condition}` failed.",
     "{place}: {function}: Device-side assertion `{condition}' failed.",
     "device assertion failed: '{condition}', in {function} at {place}",
     "{place}: {function}: Assertion `{condition}' failed.",
@@ -36,6 +37,7 @@ impl Assertion {
             match name {
                 "condition" => assertion.condition = value.into(),
                 "function" => assertion.function = value.into(),
+                "thread" => {}
                 _ => {
                     let (file, line) = value.rsplit_once(':')?;
                     (assertion.file, assertion.line) = (file.into(), line.parse().ok()?);

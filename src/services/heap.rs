@@ -1,16 +1,19 @@
-//! The host's part of `malloc`. The device libraries ask for large blocks one by one, and cut small ones from slabs.
+//! The host's part of `malloc`. AMD's device libraries ask for large blocks one by one, and cut small ones from slabs.
 
 use super::memory::Memory;
 use super::stop::{Served, refused};
 use anyhow::Result;
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 const SLAB_BYTES: u64 = 2 << 20;
 const TABLE_BYTES: usize = 128 << 10;
 
 #[derive(Default)]
 pub struct Heap {
-    blocks: HashSet<u64>,
+    /// Each block's size, by its address.
+    blocks: HashMap<u64, u64>,
+    /// The sum of those sizes.
+    bytes: u64,
     /// Where HIP's allocator keeps track of its slabs.
     table: Option<u64>,
     pub usage: Usage,
@@ -26,17 +29,28 @@ pub struct Usage {
 impl Heap {
     /// 0 if there is no room.
     pub fn allocate(&mut self, memory: &dyn Memory, bytes: u64) -> u64 {
+        let address = self.allocate_within(memory, bytes, u64::MAX);
+        self.usage.has_slabs |= address != 0 && bytes == SLAB_BYTES;
+        address
+    }
+
+    /// For a `malloc` that asks the host for every block, and whose heap has `limit` bytes.
+    pub fn allocate_within(&mut self, memory: &dyn Memory, bytes: u64, limit: u64) -> u64 {
+        if bytes > limit.saturating_sub(self.bytes) {
+            return 0;
+        }
         let Ok(address) = memory.allocate(bytes.max(1), &format!("malloc({bytes})")) else {
             return 0;
         };
-        self.blocks.insert(address);
+        self.blocks.insert(address, bytes);
+        self.bytes += bytes;
         self.usage.has_blocks = true;
-        self.usage.has_slabs |= bytes == SLAB_BYTES;
         address
     }
 
     pub fn free(&mut self, memory: &dyn Memory, address: u64) -> Served {
-        if self.blocks.remove(&address) {
+        if let Some(bytes) = self.blocks.remove(&address) {
+            self.bytes -= bytes;
             memory.free(address);
         } else if address != 0 {
             return refused(format!(
@@ -58,7 +72,7 @@ impl Heap {
 
     pub fn clear(&mut self, memory: &dyn Memory) {
         let Self { blocks, table, .. } = std::mem::take(self);
-        for address in blocks.into_iter().chain(table) {
+        for address in blocks.into_keys().chain(table) {
             memory.free(address);
         }
     }

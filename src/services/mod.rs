@@ -1,10 +1,13 @@
-//! `printf`, `assert` and `malloc` for AMD's kernels, on a GPU or in the emulator. `docs/services.md` is the manual.
+//! `printf`, `assert` and `malloc` for AMD's kernels, and for PTX in the emulator. `docs/services.md` is the manual.
 //!
 //! A back end calls [`Services::begin`] before a launch, [`Services::serve`] while it waits, and [`Services::finish`]
-//! however it ended. Everything that a kernel sends is untrusted: no address of its is followed on the host, and a
+//! however it ended. PTX has [`Services::begin_calls`] and [`Services::call`] in place of the first two.
+//!
+//! Everything that a kernel sends is untrusted: no address of its is followed on the host, and a
 //! request for anything but text and memory ends the launch.
 
 mod assertion;
+mod calls;
 mod channel;
 mod format;
 mod heap;
@@ -19,6 +22,7 @@ pub use heap::Usage as HeapUsage;
 pub use memory::Memory;
 
 use crate::arch::amd_abi::ServiceAddresses;
+use crate::emulator::ptx::Call;
 use crate::finding::{Completion, Ending, Finding, FindingKind};
 use crate::image::{HostService, Image, Kernel};
 use anyhow::Result;
@@ -41,6 +45,7 @@ pub struct Services {
     heap: Heap,
     /// The rest belongs to the launch under way.
     channels: Vec<Box<dyn Channel>>,
+    heap_bytes: u64,
     output: Output,
     stop: Option<Box<Finding>>,
 }
@@ -128,6 +133,24 @@ impl Services {
             self.channels.push(Box::new(hostcall));
         }
         Ok(setup)
+    }
+
+    /// For a launch of PTX. `heap_bytes` is the size of the heap behind `malloc`, unless it is the driver's default.
+    pub fn begin_calls(&mut self, heap_bytes: Option<u64>) {
+        self.output = Output::default();
+        self.heap_bytes = heap_bytes.unwrap_or(calls::DEFAULT_HEAP_BYTES);
+    }
+
+    /// Answers one thread's call of a function of NVIDIA's driver. An error ends the launch.
+    pub fn call(&mut self, memory: &dyn Memory, call: &Call) -> stop::Served<u64> {
+        let mut host = Host {
+            memory,
+            heap: &mut self.heap,
+            output: &mut self.output,
+        };
+        let answer = calls::answer(call, &mut host, self.heap_bytes);
+        self.output.flush();
+        answer
     }
 
     /// False if the launch cannot call the host, so that there is nothing to [`Services::serve`].

@@ -126,7 +126,7 @@ fn a_wrong_or_vague_kernel_name_lists_the_real_ones() {
 fn an_image_that_no_device_can_run_exits_3() {
     run("offload-run examples/dynshared.cubin -d emu 1xi32")
         .exits(3)
-        .says("NVIDIA");
+        .says("nvcc -ptx");
     run("offload-run examples/dynshared.hsaco -d emu:gfx1030")
         .exits(3)
         .says("gfx90a");

@@ -94,6 +94,22 @@ fn keep_off_search_path(library: &Path) -> String {
     }
 }
 
+const NO_GPU: &str = "this machine has no NVIDIA GPU";
+
+/// A GPU under WSL or in a Tegra is on no PCI bus, and may lack the usual node.
+fn has_hardware() -> bool {
+    let signs = [CONTROL_NODE, "/dev/nvgpu", "/usr/lib/wsl/lib/libcuda.so.1"];
+    signs.iter().any(|sign| Path::new(sign).exists()) || !pci::gpus(Vendor::Nvidia).is_empty()
+}
+
+/// Neither the system nor the driver knows of a GPU. `failure` asks the driver, which may reach one that the system
+/// does not show. Build machines often have the toolkit's stub in its place.
+pub fn absence(failure: impl FnOnce() -> Option<Unavailable>) -> Option<String> {
+    let failure = (!has_hardware()).then(failure)??;
+    let mut causes = ["library-missing", "no-device", "stub-library"].into_iter();
+    causes.any(|cause| failure.is(cause)).then(|| NO_GPU.into())
+}
+
 /// What is amiss, given `failure`, the reason why no device was listed, if there is one.
 pub fn diagnose(failure: Option<&Unavailable>) -> Vec<Diagnosis> {
     let gpus = pci::gpus(Vendor::Nvidia);
@@ -104,10 +120,10 @@ pub fn diagnose(failure: Option<&Unavailable>) -> Vec<Diagnosis> {
         return unclaimed.collect();
     };
     let has_no_library = failure.is("library-missing");
-    let has_hardware = !gpus.is_empty() || Path::new(CONTROL_NODE).exists();
+    let has_hardware = has_hardware();
     // A container image built for every vendor has the library and finds no GPU, which is no fault.
     if !has_hardware && (has_no_library || failure.is("no-device")) {
-        let none = Unavailable::new(NAME, "no-gpu", "this machine has no NVIDIA GPU");
+        let none = Unavailable::new(NAME, "no-gpu", NO_GPU);
         return vec![Diagnosis::new(Severity::Note, none)];
     }
     // In these cases the user probably does not mean to use NVIDIA's GPUs here.

@@ -2,7 +2,7 @@
 
 use super::NAME;
 use super::api::{CallResult, Driver};
-use crate::arch::Vendor;
+use crate::arch::{Vendor, nvidia};
 use crate::backends::DeviceInfo;
 use Reading::{Flag, Kilohertz, Number};
 use serde_json::{Map, Value, json};
@@ -28,9 +28,6 @@ mod attribute {
     pub const CLUSTER_LAUNCH: i32 = 120;
     pub const SHARED_PER_BLOCK_OVERSIZED: i32 = 150;
 }
-
-/// libomptarget's number of teams on any NVIDIA GPU.
-const OPENMP_DEFAULT_TEAMS: u32 = 3200;
 
 #[derive(Clone, Copy)]
 enum Reading {
@@ -133,6 +130,7 @@ impl<'a> Gpu<'a> {
         Ok(DeviceInfo {
             id: format!("{NAME}:{index}"),
             backend: NAME.into(),
+            emulated: false,
             vendor: Vendor::Nvidia,
             index,
             name: self.driver.name_of(self.handle)?,
@@ -150,12 +148,11 @@ impl<'a> Gpu<'a> {
             max_grid,
             max_grid_threads: None,
             max_teams: max_grid[0],
-            default_teams: OPENMP_DEFAULT_TEAMS,
+            default_teams: nvidia::OPENMP_DEFAULT_TEAMS,
             shared_memory_per_group: most_shared.into(),
             shared_memory_per_group_default: default_shared.into(),
             global_memory: memory.ok().map(|bytes| bytes as u64),
-            // `%globaltimer` counts nanoseconds.
-            timer_hz: Some(1_000_000_000),
+            timer_hz: Some(nvidia::TIMER_HZ),
             cooperative_launch: self.has(attribute::COOPERATIVE_LAUNCH),
             cluster_launch: self.has(attribute::CLUSTER_LAUNCH),
             details: self.details(),

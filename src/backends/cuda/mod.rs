@@ -23,8 +23,12 @@ impl Backend for Cuda {
         NAME
     }
 
-    fn vendor(&self) -> Vendor {
-        Vendor::Nvidia
+    fn vendor(&self) -> Option<Vendor> {
+        Some(Vendor::Nvidia)
+    }
+
+    fn absence(&self) -> Option<String> {
+        diagnosis::absence(|| self.devices().err())
     }
 
     fn devices(&self) -> Result<Vec<DeviceInfo>, Unavailable> {

@@ -1,5 +1,6 @@
 //! The host's side of an emulated launch: its services, and the state of HIP's grid-wide sync.
 
+use super::code::Stage;
 use crate::emulator::{self, AddressSpace, Arena, Mapping, Memory as _};
 use crate::finding::Completion;
 use crate::services::{self, Activity, Services};
@@ -43,9 +44,9 @@ impl GridSync {
     const BYTES: usize = 512;
 
     /// A cooperative launch has far fewer groups than the 65,535 that a counter holds.
-    pub fn allocate(space: &mut AddressSpace, groups: u32) -> Result<Self> {
-        let address = space.allocate(Self::BYTES as u64, "the state of grid.sync()")?;
-        space.bytes_mut(address, Self::BYTES)?[Self::GROUPS..][..4]
+    pub fn allocate(stage: &mut Stage, groups: u32) -> Result<Self> {
+        let address = stage.grid_sync_state(Self::BYTES as u64)?;
+        stage.space.bytes_mut(address, Self::BYTES)?[Self::GROUPS..][..4]
             .copy_from_slice(&groups.to_le_bytes());
         Ok(Self { address, groups })
     }

@@ -1,22 +1,26 @@
 //! The emulator as a back end.
 
+mod amd;
+mod code;
 mod device;
 mod discover;
 mod host;
+mod nvidia;
 
-use super::device_info::EMULATOR;
 use super::{Backend, Device, DeviceInfo, Unavailable};
 use crate::arch::Vendor;
+
+const NAME: &str = "emu";
 
 pub struct Emulator;
 
 impl Backend for Emulator {
     fn name(&self) -> &'static str {
-        EMULATOR
+        NAME
     }
 
-    fn vendor(&self) -> Vendor {
-        Vendor::Amd
+    fn vendor(&self) -> Option<Vendor> {
+        None
     }
 
     fn devices(&self) -> Result<Vec<DeviceInfo>, Unavailable> {

@@ -21,8 +21,8 @@ impl Backend for Hip {
         NAME
     }
 
-    fn vendor(&self) -> Vendor {
-        Vendor::Amd
+    fn vendor(&self) -> Option<Vendor> {
+        Some(Vendor::Amd)
     }
 
     fn uses_hip_runtime(&self) -> bool {

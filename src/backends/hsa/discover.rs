@@ -72,6 +72,7 @@ fn describe(
     let mut device = DeviceInfo {
         id: format!("{NAME}:{index}"),
         backend: NAME.into(),
+        emulated: false,
         vendor: Vendor::Amd,
         index,
         name: text(at::PRODUCT_NAME)

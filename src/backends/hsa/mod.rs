@@ -32,8 +32,17 @@ impl Backend for Hsa {
         NAME
     }
 
-    fn vendor(&self) -> Vendor {
-        Vendor::Amd
+    fn vendor(&self) -> Option<Vendor> {
+        Some(Vendor::Amd)
+    }
+
+    /// A machine with no HSA library counts, since many have AMD graphics and no ROCm. Except under WSL, this starts
+    /// no driver.
+    fn absence(&self) -> Option<String> {
+        if !diagnosis::has_hardware() {
+            return Some(diagnosis::no_hardware().reason);
+        }
+        matches!(api::library(), Err(LoadError::Missing)).then(|| diagnosis::no_library().reason)
     }
 
     fn devices(&self) -> Result<Vec<DeviceInfo>, Unavailable> {
@@ -69,15 +78,6 @@ fn gpus() -> Result<(Runtime, Vec<(Agent, DeviceInfo)>), Unavailable> {
         return Err(diagnosis::none_visible(runtime, offered.len()));
     }
     Ok((runtime, visible))
-}
-
-/// Why this machine could not run an AMD image at all: it has no AMD GPU, or no HSA library.
-/// `None` where both exist, working or not. Except under WSL, it starts no driver.
-pub fn absence() -> Option<String> {
-    if !diagnosis::has_hardware() {
-        return Some(diagnosis::no_hardware().reason);
-    }
-    matches!(api::library(), Err(LoadError::Missing)).then(|| diagnosis::no_library().reason)
 }
 
 /// For HIP, which drives the same runtime: has memory faults recorded for [`first_fault`], where the

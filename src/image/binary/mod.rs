@@ -134,6 +134,18 @@ impl Binary {
         is_ptx && self.sidecar.is_some() && self.path.with_extension("cubin").is_file()
     }
 
+    /// The other way round: for a cubin in Triton's cache, the PTX that it was made from.
+    pub fn triton_ptx(&self) -> Option<PathBuf> {
+        self.sidecar.as_ref()?;
+        let is_cubin = self.entries.first()?.kind == super::ImageKind::Cubin;
+        Some(self.path.with_extension("ptx")).filter(|ptx| is_cubin && ptx.is_file())
+    }
+
+    /// True for a cubin whose own PTX is not at hand.
+    pub fn lacks_ptx_for(&self, entry: &Entry) -> bool {
+        entry.kind == super::ImageKind::Cubin && self.triton_ptx().is_none()
+    }
+
     /// Unpacks and validates one of `entries`, and reads its kernels.
     pub fn load(&self, entry: &Entry) -> Result<Image> {
         let load = || -> Result<Image> {

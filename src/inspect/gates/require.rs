@@ -1,7 +1,7 @@
 //! `--require`, `--fits` and `--device`: each file against each target.
 
 use super::coverage::Coverage;
-use crate::arch::{self, Limit, Target, Unit, Usage, Vendor};
+use crate::arch::{self, Limit, Target, Unit, Usage, Vendor, nvidia};
 use crate::backends::DeviceInfo;
 use crate::backends::select::{self, Selector};
 use crate::image::{Binary, Entry, ImageKind};
@@ -16,11 +16,9 @@ use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// NVIDIA's limit on a kernel's static shared memory.
-const MAX_STATIC_SHARED: u64 = 48 << 10;
-
 pub struct Demand {
     target: Target,
+    device: Option<DeviceInfo>,
     /// The worst code that passes. It is `Absent` for `--fits`.
     accepts: Code,
     shared_limit: Option<u64>,
@@ -71,14 +69,9 @@ impl Demand {
     /// Of several devices, the first that has code in every file. PTX passes, as it would in `run`.
     fn from_device(selector: &Selector, inputs: &[Input]) -> Result<Self> {
         let binaries = inputs.iter().flat_map(|input| Binary::scan(&input.path));
-        let files: Vec<_> = binaries
-            .map(|binary| binary.entries)
-            .filter(|entries| !entries.is_empty())
-            .collect();
+        let files: Vec<_> = binaries.filter(|it| !it.entries.is_empty()).collect();
         let runs_all = |device: &DeviceInfo| {
-            let target: Target = device.target.parse()?;
-            let runs =
-                |entries: &Vec<Entry>| entries.iter().any(|entry| entry.runs_on(&target).is_ok());
+            let runs = |file: &Binary| file.entries.iter().any(|it| device.runs(file, it).is_ok());
             files.iter().all(runs).then_some(()).ok_or_else(String::new)
         };
         let (vendors, timeout) = ([Vendor::Amd, Vendor::Nvidia], Some(Duration::from_secs(30)));
@@ -87,7 +80,8 @@ impl Demand {
         let target = device.target.parse().map_err(anyhow::Error::msg)?;
         Ok(Self {
             shared_limit: Some(device.shared_memory_per_group),
-            limit_source: device.id,
+            limit_source: device.id.clone(),
+            device: Some(device),
             ..Self::from_table(&target, Code::PtxOnly)
         })
     }
@@ -95,6 +89,7 @@ impl Demand {
     fn from_table(target: &Target, accepts: Code) -> Self {
         Self {
             target: target.clone(),
+            device: None,
             accepts,
             shared_limit: Unit::of(target.arch(), &Usage::default())
                 .map(|unit| unit.shared_per_group),
@@ -110,7 +105,9 @@ impl Demand {
         let Some(built_for) = image.target.as_ref().filter(|_| is_counted) else {
             return;
         };
-        let runs = arch::runs_on(built_for, image.kind == ImageKind::Ptx, &self.target).is_ok();
+        let is_emulated = self.device.as_ref().is_some_and(DeviceInfo::is_emulated);
+        let runs = arch::runs_on(built_for, image.kind == ImageKind::Ptx, &self.target).is_ok()
+            && !(is_emulated && image.lacks_ptx);
         self.coverage.observe(image, runs);
         for kernel in image.kernels() {
             if runs {
@@ -141,7 +138,7 @@ impl Demand {
             return;
         }
         let (mut code, lacking) = (coverage.best(), coverage.lacking(self.accepts));
-        let mut missing = (code > self.accepts).then(|| why_missing(binary, target, code));
+        let mut missing = (code > self.accepts).then(|| self.why_missing(binary, code));
         if let (None, Some(first)) = (&missing, lacking.first()) {
             code = Code::Partial;
             let (count, all) = (lacking.len(), coverage.kernels());
@@ -172,6 +169,32 @@ impl Demand {
         });
         let locate = |finding: GateFinding| finding.in_file(&input.name).on(Some(target));
         verdict.findings.extend(findings.into_iter().map(locate));
+    }
+
+    fn why_missing(&self, binary: &Binary, code: Code) -> String {
+        let entries = || binary.entries.iter();
+        let runs = |entry: &Entry| match &self.device {
+            Some(device) => device.runs(binary, entry),
+            None => entry.runs_on(&self.target),
+        };
+        if code == Code::PtxOnly {
+            return "PTX only, which the driver would compile at load time; --allow-ptx accepts that"
+            .into();
+        } else if binary.entries.is_empty() {
+            return format!("absent: {}", binary.why_empty());
+        } else if entries().any(|entry| runs(entry).is_ok()) {
+            return "absent from what -k and --arch select, though other code in the file has it"
+                .into();
+        }
+        let labels: BTreeSet<_> = entries().map(Entry::to_string).collect();
+        // The reason helps where an image comes close: it is for this processor, or is the only kind.
+        let is_close = |entry: &&Entry| {
+            labels.len() == 1 || entry.target.as_ref().map(Target::arch) == Some(self.target.arch())
+        };
+        let reason = (entries().find(is_close)).and_then(|entry| runs(entry).err());
+        let reason = reason.map_or(String::new(), |reason| format!("; {reason}"));
+        let labels = Vec::from_iter(labels).join(", ");
+        format!("absent: the file has {labels}{reason}")
     }
 
     fn judge_shared(&self, need: &mut Need) -> Option<GateFinding> {
@@ -212,7 +235,7 @@ impl Need {
         }
         self.largest.add(kernel, 0);
         let declared = kernel.most_static_shared.unwrap_or(u64::MAX);
-        (self.largest_possible).add(kernel, declared.min(MAX_STATIC_SHARED));
+        (self.largest_possible).add(kernel, declared.min(nvidia::DEFAULT_SHARED_BYTES));
     }
 }
 
@@ -233,26 +256,4 @@ fn unfit(kernel: &KernelReport, device: &Target) -> Option<GateFinding> {
     let (name, threads) = (&kernel.demangled, kernel.threads);
     let message = format!("no group of {name} with {threads} threads fits, limited by {limit}");
     Some(GateFinding::new(Gate::DoesNotFit, message).of_kernel(&kernel.name))
-}
-
-fn why_missing(binary: &Binary, device: &Target, code: Code) -> String {
-    let entries = || binary.entries.iter();
-    if code == Code::PtxOnly {
-        return "PTX only, which the driver would compile at load time; --allow-ptx accepts that"
-            .into();
-    } else if binary.entries.is_empty() {
-        return format!("absent: {}", binary.why_empty());
-    } else if entries().any(|entry| entry.runs_on(device).is_ok()) {
-        return "absent from what -k and --arch select, though other code in the file has it"
-            .into();
-    }
-    let labels: BTreeSet<_> = entries().map(Entry::to_string).collect();
-    // The reason helps where an image comes close: it is for this processor, or is the only kind.
-    let is_close = |entry: &&Entry| {
-        labels.len() == 1 || entry.target.as_ref().map(Target::arch) == Some(device.arch())
-    };
-    let reason = (entries().find(is_close)).and_then(|entry| entry.runs_on(device).err());
-    let reason = reason.map_or(String::new(), |reason| format!("; {reason}"));
-    let labels = Vec::from_iter(labels).join(", ");
-    format!("absent: the file has {labels}{reason}")
 }

@@ -44,6 +44,9 @@ pub struct ImageReport {
     /// False for an image that `--arch` leaves out, and that is read for `--require` alone.
     #[serde(skip)]
     pub is_listed: bool,
+    /// True for a cubin that the emulator has no PTX for.
+    #[serde(skip)]
+    pub lacks_ptx: bool,
 }
 
 /// What a summary says of many kernels.
@@ -106,6 +109,7 @@ impl ImageReport {
             kernels: None,
             tally: Tally::default(),
             is_listed,
+            lacks_ptx: false,
         }
     }
 

@@ -1,7 +1,7 @@
 //! Turns the kernels of an image into their reports.
 
 use super::interface::{Interface, Interfaces, lock};
-use crate::arch::{self, Target, Vendor, threads_in};
+use crate::arch::{self, Target, Vendor, nvidia, threads_in};
 use crate::image::{
     Binary, Contents, Entry, ExampleCommand, Kernel, NameFilter, Param, ParamKind, Role, demangle,
     match_name, nearest_names, short_name,
@@ -213,8 +213,7 @@ fn dynamic_size(kernel: &Kernel, dyn_shared: Option<u64>) -> DynamicSize {
 }
 
 fn has_allowed_shape(block: [u32; 3], kernel: &Kernel, vendor: Vendor) -> bool {
-    const NVIDIA_MAX_Z: u32 = 64;
     let required = kernel.fixed_block();
     required.is_none_or(|required| required == block)
-        && (vendor == Vendor::Amd || block[2] <= NVIDIA_MAX_Z)
+        && (vendor == Vendor::Amd || block[2] <= nvidia::MAX_BLOCK[2])
 }

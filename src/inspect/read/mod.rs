@@ -68,6 +68,7 @@ impl<'a> Reader<'a> {
     ) -> Option<ImageReport> {
         let (options, entry) = (self.options, &binary.entries[index]);
         let mut image = ImageReport::new(index, entry, entry.is_for_any(options.arch));
+        image.lacks_ptx = binary.lacks_ptx_for(entry);
         image.kernels = (!options.images_only).then(Vec::new);
         // Headers do not tell whether every kernel has a target, so `--require` overrides `--images`.
         let reads_kernels =

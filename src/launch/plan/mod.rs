@@ -161,7 +161,7 @@ impl Plan {
         {
             fail!(
                 Refused,
-                "{flag} needs the emulator, and this launch would run on {}; for an AMD image add `-d emu`",
+                "{flag} needs the emulator, and this launch would run on {}; add `-d emu`",
                 device.id
             );
         }

@@ -10,6 +10,7 @@ pub fn describe(device: &DeviceInfo, console: &Console) -> String {
     let DeviceInfo {
         id,
         backend: _,
+        emulated,
         vendor: _,
         index,
         name,
@@ -85,7 +86,7 @@ pub fn describe(device: &DeviceInfo, console: &Console) -> String {
     {
         table.add_row([printable(&label), printable(&value)]);
     }
-    let source = if device.is_emulated() {
+    let source = if *emulated {
         "the built-in table"
     } else {
         "the driver"

@@ -1,5 +1,6 @@
 //! The emulator on committed code objects.
 
+mod choosing;
 mod findings;
 mod hangs;
 mod planted;

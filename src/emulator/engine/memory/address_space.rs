@@ -138,6 +138,10 @@ impl Memory for AddressSpace {
         Some(owned.pages.mapping(start, range.clone(), *writable))
     }
 
+    fn arena(&self) -> Option<&Arena> {
+        Some(&self.arena)
+    }
+
     fn belongs_to_host(&self, address: u64) -> bool {
         Arena::holds(address)
     }

@@ -26,6 +26,11 @@ pub trait Memory: Sync {
         false
     }
 
+    /// Where a kernel's `malloc` gets its blocks.
+    fn arena(&self) -> Option<&Arena> {
+        None
+    }
+
     /// The allocation that a stray `address` was probably meant for, to name in a finding.
     fn nearest(&self, _address: u64) -> Option<Allocation> {
         None

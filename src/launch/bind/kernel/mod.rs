@@ -149,11 +149,10 @@ impl KernelFile {
 
     /// The image that suits the device best, or why none does.
     pub fn best_for(&self, device: &DeviceInfo) -> Result<ImageId, String> {
-        let target: Target = device.target.parse()?;
         let (mut ranked, mut reasons) = (Vec::new(), BTreeSet::new());
         // Reversed, so that the first of equally good images wins.
         for &id in self.images.iter().rev() {
-            match self.entry(id).runs_on(&target) {
+            match device.runs(&self.binaries[id.binary], self.entry(id)) {
                 Ok(rank) => ranked.push((id, rank)),
                 Err(reason) => _ = reasons.insert(reason),
             }
@@ -170,7 +169,13 @@ impl KernelFile {
         let identity = |id| (self.entry(id).kind, &self.entry(id).target);
         let mut alternatives = self.images.clone();
         alternatives.retain(|&id| identity(id) == identity(best));
-        self.load_unambiguous(best, &alternatives)
+        let selected = self.load_unambiguous(best, &alternatives)?;
+        match self.binaries[best.binary].triton_ptx() {
+            Some(ptx) if device.is_emulated() => {
+                Self::open(&ptx, Some(&self.symbol))?.load_for(device)
+            }
+            _ => Ok(selected),
+        }
     }
 
     /// Refuses unless all of `alternatives`, which may include `id`, have the same code for the kernel.
