@@ -1,5 +1,5 @@
 /* Thread 0 writes 42 at byte 252 of dynamic shared memory, and thread 1 reads it into out[0].
-   It needs 256 bytes. tests/fixtures/openmp/rebuild builds dynshared.hsaco and dynshared.cubin. */
+   It needs 256 bytes. tests/fixtures/openmp/rebuild builds dynshared.hsaco, .cubin and .ptx. */
 #include <omp.h>
 
 #pragma omp declare target
