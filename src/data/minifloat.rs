@@ -1,4 +1,4 @@
-//! The floating-point formats of 16 bits and fewer, rounded once from `f64`.
+//! The floating-point formats that are shorter than `f32`, rounded once from `f64`.
 //!
 //! The conversions only select among values, with no early return, so that loops over them can be vectorised.
 
@@ -25,6 +25,7 @@ enum Specials {
 impl Minifloat {
     pub const F16: Self = Self::new(5, 10, 15, Specials::Ieee);
     pub const BF16: Self = Self::new(8, 7, 127, Specials::Ieee);
+    pub const TF32: Self = Self::new(8, 10, 127, Specials::Ieee);
     pub const E4M3: Self = Self::new(4, 3, 7, Specials::Finite);
     pub const E5M2: Self = Self::new(5, 2, 15, Specials::Ieee);
     pub const E4M3_FNUZ: Self = Self::new(4, 3, 8, Specials::FiniteUnsignedZero);

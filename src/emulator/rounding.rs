@@ -5,6 +5,7 @@
 //! operation on a shorter format is the one on doubles, narrowed.
 
 use super::real::Real;
+use crate::data::Minifloat;
 use half::f16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +36,13 @@ impl Term {
         }
     }
 
+    fn times(self, other: Self) -> Self {
+        Self {
+            digits: self.digits * other.digits,
+            exponent: self.exponent + other.exponent,
+        }
+    }
+
     fn width(self) -> i32 {
         128 - self.digits.unsigned_abs().leading_zeros() as i32
     }
@@ -61,6 +69,23 @@ impl Term {
     }
 }
 
+/// Adds so that rounding the result to a shorter format equals rounding the exact sum to it.
+#[inline(always)]
+pub fn sum_to_odd(a: f64, b: f64) -> f64 {
+    let nearest = a + b;
+    let from_b = nearest - a;
+    let excess = (a - (nearest - from_b)) + (b - from_b);
+    let inexact = excess.abs() > 0.0;
+    let overshot = inexact & (excess.is_sign_negative() != nearest.is_sign_negative());
+    f64::from_bits((nearest.to_bits() - u64::from(overshot)) | u64::from(inexact))
+}
+
+/// A number with the sign of `a - b * c`. All three are finite.
+fn remainder<F: Real>(a: F, b: F, c: F) -> i128 {
+    let [a, b, c] = [a, -b, c].map(|value| Term::of(value.widened()));
+    b.times(c).plus(a).digits
+}
+
 impl Rounding {
     /// `(a * b + c) * 2^power`, rounded once.
     pub fn scaled_fma<F: Real>(self, a: F, b: F, c: F, power: i32) -> F {
@@ -68,12 +93,7 @@ impl Rounding {
             return a.mul_add(b, c).ldexp(power);
         }
         let [a, b, c] = [a, b, c].map(F::widened);
-        let (left, right) = (Term::of(a), Term::of(b));
-        let product = Term {
-            digits: left.digits * right.digits,
-            exponent: left.exponent + right.exponent,
-        };
-        let mut sum = product.plus(Term::of(c));
+        let mut sum = Term::of(a).times(Term::of(b)).plus(Term::of(c));
         sum.exponent += power.clamp(-5000, 5000);
         let negatives = [(a * b).is_sign_negative(), c.is_sign_negative()];
         self.narrow(match sum.digits {
@@ -87,6 +107,17 @@ impl Rounding {
         self.scaled_fma(a, b, c, 0)
     }
 
+    /// The same for singles, with no branch, so that it vectorises.
+    #[inline(always)]
+    pub fn single_fma(self, a: f32, b: f32, c: f32) -> f32 {
+        // Negating the terms and their sum gives the -0 that terms which cancel have when rounding down.
+        let sign = if self == Self::Down { -1.0 } else { 1.0 };
+        let exact = sign * sum_to_odd(sign * f64::from(a) * f64::from(b), sign * f64::from(c));
+        let nearest = exact as f32;
+        let correction = self.correction(nearest.into(), exact);
+        f32::from_bits(nearest.to_bits().wrapping_add_signed(correction))
+    }
+
     pub fn sum<F: Real>(self, a: F, b: F) -> F {
         self.fma(a, F::ONE, b)
     }
@@ -95,10 +126,47 @@ impl Rounding {
         self.fma(a, b, self.neutral_zero())
     }
 
+    pub fn quotient<F: Real>(self, a: F, b: F) -> F {
+        let nearest = a / b;
+        if !(a.is_finite() && b.is_finite()) || b == F::ZERO {
+            return nearest;
+        }
+        if !nearest.is_finite() {
+            return self.overflow(nearest.is_sign_negative());
+        }
+        let rest = remainder(a, nearest, b);
+        self.adjust(nearest, if b < F::ZERO { -rest } else { rest })
+    }
+
+    pub fn sqrt<F: Real>(self, value: F) -> F {
+        match value.sqrt() {
+            nearest if nearest.is_finite() => {
+                self.adjust(nearest, remainder(value, nearest, nearest))
+            }
+            nearest => nearest,
+        }
+    }
+
+    /// `value` has at most 64 bits and a sign.
+    pub fn of_integer(self, value: i128) -> f64 {
+        let nearest = value as f64;
+        self.adjust(nearest, value - nearest as i128)
+    }
+
+    /// `excess` has the sign of the exact result less `nearest`.
+    fn adjust<F: Real>(self, nearest: F, excess: i128) -> F {
+        match (self, excess.signum(), nearest.is_sign_negative()) {
+            (Self::Up, 1, _) | (Self::TowardZero, 1, true) => nearest.next_up(),
+            (Self::Down, -1, _) | (Self::TowardZero, -1, false) => nearest.next_down(),
+            _ => nearest,
+        }
+    }
+
     pub fn ldexp<F: Real>(self, value: F, power: i32) -> F {
         self.scaled_fma(value, F::ONE, self.neutral_zero(), power)
     }
 
+    #[inline(always)]
     pub fn to_whole<F: Real>(self, value: F) -> F {
         match self {
             Self::NearestEven => value.round_ties_even(),
@@ -124,6 +192,12 @@ impl Rounding {
         u32::from(nearest.to_bits()).wrapping_add_signed(correction)
     }
 
+    /// The bits of a number in a format that has infinities.
+    pub fn to_minifloat(self, format: Minifloat, value: f64) -> u32 {
+        let nearest = format.encode(value);
+        (nearest as u32).wrapping_add_signed(self.correction(format.decode(nearest), value))
+    }
+
     /// What a result that is too large for its format becomes.
     pub fn overflow<F: Real>(self, is_negative: bool) -> F {
         let size = match self == Self::NearestEven || self.enlarges(is_negative) {
@@ -134,7 +208,7 @@ impl Rounding {
     }
 
     /// The zero that changes the sign of no sum.
-    fn neutral_zero<F: Real>(self) -> F {
+    pub fn neutral_zero<F: Real>(self) -> F {
         if self == Self::Down {
             F::ZERO
         } else {
@@ -143,11 +217,13 @@ impl Rounding {
     }
 
     /// True if it goes away from zero, for results of this sign.
+    #[inline(always)]
     fn enlarges(self, is_negative: bool) -> bool {
         self == if is_negative { Self::Down } else { Self::Up }
     }
 
     /// What to add to the bits of `nearest`, the closest value in some format to `exact`.
+    #[inline(always)]
     fn correction(self, nearest: f64, exact: f64) -> i32 {
         match self {
             Self::NearestEven => 0,

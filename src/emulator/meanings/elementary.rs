@@ -1,10 +1,10 @@
-//! Powers and logarithms of two, without a branch or a call, so that they vectorise.
+//! Sines, and powers and logarithms of two. The last two have no branch or call, so that they vectorise.
 //!
 //! They are worked out in double precision with an error of a few units in its last place, which the
 //! rounding to single precision hides.
 
 use crate::emulator::real::Real;
-use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
+use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E, TAU};
 
 #[inline(always)]
 fn polynomial<const TERMS: usize>(coefficients: [f64; TERMS], x: f64) -> f64 {
@@ -66,6 +66,25 @@ pub fn log2(value: f32) -> f32 {
     } else {
         special
     }
+}
+
+pub fn sine_of_turns(turns: f32) -> f32 {
+    if turns == 0.0 {
+        return turns;
+    }
+    // Folding into a quarter turn makes the zeros exact.
+    let within_half = f64::from(turns - turns.round_ties_even());
+    let folded = if within_half.abs() > 0.25 {
+        0.5f64.copysign(within_half) - within_half
+    } else {
+        within_half
+    };
+    (folded * TAU).sin() as f32
+}
+
+pub fn cosine_of_turns(turns: f32) -> f32 {
+    let within_half = f64::from(turns - turns.round_ties_even()).abs();
+    ((0.25 - within_half) * TAU).sin() as f32
 }
 
 #[cfg(test)]

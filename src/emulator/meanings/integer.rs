@@ -1,6 +1,21 @@
-//! Carries, shifts and logic.
+//! Products, carries, shifts and logic.
 
 use crate::emulator::engine::lanes::{Operation, ternary};
+
+#[inline(always)]
+pub fn and(a: u32, b: u32) -> u32 {
+    a & b
+}
+
+#[inline(always)]
+pub fn or(a: u32, b: u32) -> u32 {
+    a | b
+}
+
+#[inline(always)]
+pub fn xor(a: u32, b: u32) -> u32 {
+    a ^ b
+}
 
 #[inline(always)]
 pub fn pack(low: u32, high: u32) -> u32 {
@@ -15,6 +30,16 @@ pub fn u24(value: u32) -> u32 {
 #[inline(always)]
 pub fn i24(value: i32) -> i32 {
     value << 8 >> 8
+}
+
+#[inline(always)]
+pub fn high_product(a: u32, b: u32) -> u32 {
+    ((u64::from(a) * u64::from(b)) >> 32) as u32
+}
+
+#[inline(always)]
+pub fn signed_high_product(a: i32, b: i32) -> i32 {
+    ((i64::from(a) * i64::from(b)) >> 32) as i32
 }
 
 #[inline(always)]

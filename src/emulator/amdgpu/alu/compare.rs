@@ -1,75 +1,24 @@
 //! Comparisons.
 
-use crate::emulator::engine::lanes::{LaneInput, Operation, Subnormals, Type, binary};
+use crate::emulator::engine::lanes::{Operation, Subnormals, Type, binary};
+use crate::emulator::meanings::compare::{Condition, comparison, quick_comparison};
 use crate::emulator::real::Real;
 
-/// A condition, as the set of orderings in which it holds.
-#[derive(Clone, Copy)]
-struct Condition {
-    less: bool,
-    equal: bool,
-    greater: bool,
-    unordered: bool,
-}
-
-impl Condition {
-    fn named(name: &str) -> Option<Self> {
-        // The hardware's own numbering has one bit for each ordering.
-        const NAMES: [&str; 16] = [
-            "f", "lt", "eq", "le", "gt", "lg", "ge", "o", "u", "nge", "nlg", "ngt", "nle", "neq",
-            "nlt", "t",
-        ];
-        let name = match name {
-            "ne" => "lg",
-            "tru" => "t",
-            other => other,
-        };
-        let number = NAMES.iter().position(|each| *each == name)?;
-        Some(Self {
-            less: number & 1 != 0,
-            equal: number & 2 != 0,
-            greater: number & 4 != 0,
-            unordered: number & 8 != 0,
-        })
-    }
-
-    #[inline(always)]
-    fn holds<T: PartialOrd>(self, a: T, b: T) -> bool {
-        let (less, equal, greater) = (a < b, a == b, a > b);
-        less & self.less
-            | equal & self.equal
-            | greater & self.greater
-            | !(less | equal | greater) & self.unordered
-    }
-}
-
-fn comparison<T: LaneInput + PartialOrd>(condition: Condition) -> Operation {
-    binary(move |a: T, b: T| condition.holds(a, b))
-}
-
-/// The common conditions need one comparison, and the others three.
-fn quick_comparison<T: LaneInput + PartialOrd>(
-    condition: Condition,
-    is_integer: bool,
-) -> Operation {
-    let Condition {
-        less,
-        equal,
-        greater,
-        unordered,
-    } = condition;
-    // Integers are never unordered, so that case may go whichever way is simpler.
-    let not = if is_integer {
-        u8::from(less) + u8::from(equal) + u8::from(greater) > 1
-    } else {
-        unordered
+fn condition_named(name: &str) -> Option<Condition> {
+    // The hardware's own numbering has one bit for each ordering.
+    const NAMES: [&str; 16] = [
+        "f", "lt", "eq", "le", "gt", "lg", "ge", "o", "u", "nge", "nlg", "ngt", "nle", "neq",
+        "nlt", "t",
+    ];
+    let name = match name {
+        "ne" => "lg",
+        "tru" => "t",
+        other => other,
     };
-    match (less != not, equal != not, greater != not) {
-        (true, false, false) => binary(move |a: T, b: T| (a < b) != not),
-        (false, true, false) => binary(move |a: T, b: T| (a == b) != not),
-        (false, false, true) => binary(move |a: T, b: T| (a > b) != not),
-        _ => comparison::<T>(condition),
-    }
+    NAMES
+        .iter()
+        .position(|each| *each == name)
+        .map(Condition::of_bits)
 }
 
 /// `name` is what follows `v_cmp_`, such as `lt_f32`.
@@ -83,7 +32,7 @@ pub fn operation(name: &str) -> Option<Operation> {
         };
         return Some(operation.with(Subnormals::Kept));
     }
-    let condition = Condition::named(condition)?;
+    let condition = condition_named(condition)?;
     let operation = match kind {
         "u16" | "u32" => quick_comparison::<u32>(condition, true),
         "i16" | "i32" => quick_comparison::<i32>(condition, true),

@@ -14,7 +14,6 @@ use crate::emulator::meanings::elementary;
 use crate::emulator::meanings::float::{Nans, extreme, flushed, quiet};
 use crate::emulator::meanings::halves::round_to_odd;
 use crate::emulator::real::Real;
-use std::f64::consts::TAU;
 
 pub const HALF_BELOW_ONE: f32 = 1.0 - 1.0 / 2048.0;
 
@@ -96,12 +95,8 @@ fn single(stem: &str) -> Option<Operation> {
             #[inline(always)]
             |a| elementary::log2(a),
         )),
-        "sin" => plain_unary(sine_of_turns).exact(),
-        "cos" => plain_unary(|a: f32| {
-            let turns = f64::from(a - a.round_ties_even()).abs();
-            ((0.25 - turns) * TAU).sin() as f32
-        })
-        .exact(),
+        "sin" => plain_unary(elementary::sine_of_turns).exact(),
+        "cos" => plain_unary(elementary::cosine_of_turns).exact(),
         "cubeid" => plain_ternary(|x, y, z| cube_face(x, y, z)[0]).exact(),
         "cubesc" => plain_ternary(|x, y, z| cube_face(x, y, z)[1]).exact(),
         "cubetc" => plain_ternary(|x, y, z| cube_face(x, y, z)[2]).exact(),
@@ -184,20 +179,6 @@ pub fn fraction<F: Real>(difference: F, limit: F) -> F {
 /// Direct3D 9's rule: zero times anything is zero.
 fn legacy_product(a: f32, b: f32) -> f32 {
     if a == 0.0 || b == 0.0 { 0.0 } else { a * b }
-}
-
-fn sine_of_turns(turns: f32) -> f32 {
-    if turns == 0.0 {
-        return turns;
-    }
-    // Folding into a quarter turn makes the zeros exact.
-    let within_half = f64::from(turns - turns.round_ties_even());
-    let folded = if within_half.abs() > 0.25 {
-        0.5f64.copysign(within_half) - within_half
-    } else {
-        within_half
-    };
-    (folded * TAU).sin() as f32
 }
 
 /// A direction's cube-map face, its two coordinates on the face, and twice its major axis.

@@ -6,7 +6,8 @@ use crate::emulator::engine::lanes::{
     ternary, unary,
 };
 use crate::emulator::meanings::integer::{
-    add_with_carry, funnel, i24, shift_pair_left, subtract_with_borrow, u24,
+    add_with_carry, and, funnel, high_product, i24, or, shift_pair_left, signed_high_product,
+    subtract_with_borrow, u24, xor,
 };
 
 #[inline(always)]
@@ -104,8 +105,8 @@ fn arithmetic(name: &str) -> Option<Operation> {
         "add_lshl_u32" => ternary(|a: u32, b: u32, count: u32| a.wrapping_add(b) << (count & 31)),
 
         "mul_lo_u32" | "mul_lo_i32" => binary(u32::wrapping_mul),
-        "mul_hi_u32" => binary(|a: u32, b: u32| ((u64::from(a) * u64::from(b)) >> 32) as u32),
-        "mul_hi_i32" => binary(|a: i32, b: i32| ((i64::from(a) * i64::from(b)) >> 32) as i32),
+        "mul_hi_u32" => binary(high_product),
+        "mul_hi_i32" => binary(signed_high_product),
         "mul_u32_u24" => binary(|a: u32, b: u32| u24(a).wrapping_mul(u24(b))),
         "mul_i32_i24" => binary(|a: i32, b: i32| i24(a).wrapping_mul(i24(b))),
         "mul_hi_u32_u24" => {
@@ -188,9 +189,9 @@ fn bitwise(name: &str) -> Option<Operation> {
         "mov_b64" => unary(|a: u64| a),
         "cndmask_b32" => ternary(|a: u32, b: u32, second: bool| if second { b } else { a }),
         "not_b32" => unary(|a: u32| !a),
-        "and_b32" => binary(|a: u32, b: u32| a & b),
-        "or_b32" => binary(|a: u32, b: u32| a | b),
-        "xor_b32" => binary(|a: u32, b: u32| a ^ b),
+        "and_b32" => binary(and),
+        "or_b32" => binary(or),
+        "xor_b32" => binary(xor),
         "xnor_b32" => binary(|a: u32, b: u32| !(a ^ b)),
         "or3_b32" => ternary(|a: u32, b: u32, c: u32| a | b | c),
         "xor3_b32" => ternary(|a: u32, b: u32, c: u32| a ^ b ^ c),

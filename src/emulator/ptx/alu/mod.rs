@@ -1,15 +1,66 @@
 //! Arithmetic, comparisons and conversions.
+//!
+//! Where the manual leaves a result open, such as the bits of a NaN or a quotient by zero, it is that of an H100.
+//! Common spellings have ops in vector code. All others share the two portable ops of [`Lowering::rarely`].
+
+#![allow(
+    clippy::redundant_closure,
+    reason = "a closure can be marked to be inlined, and a function's name cannot"
+)]
+
+mod approximate;
+mod atomic;
+mod bits;
+mod carry;
+mod compare;
+mod convert;
+mod float;
+mod half;
+mod integer;
+mod narrow;
+mod values;
+
+#[allow(unused_imports)]
+pub use atomic::atomic;
 
 use super::lower::{Lowered, Lowering, Refusal};
 use super::types::Ty;
-use crate::emulator::engine::access::Atomic;
 
-pub fn lower(_cx: &mut Lowering) -> Lowered {
-    Err(Refusal::Opcode)
+pub fn lower(cx: &mut Lowering) -> Lowered {
+    let name = cx.name;
+    let family: fn(&mut Lowering, Ty) -> Lowered = match name {
+        "cvt" => return convert::lower(cx),
+        "addc" | "subc" | "madc" => carry::lower,
+        "add" | "sub" | "mad" if cx.accept("cc") => carry::start,
+        "add" | "sub" | "mul" | "mad" | "fma" | "div" | "rem" | "abs" | "neg" | "min" | "max" => {
+            arithmetic
+        }
+        "rcp" | "sqrt" | "rsqrt" | "sin" | "cos" | "lg2" | "ex2" | "tanh" | "copysign" => {
+            arithmetic
+        }
+        "mul24" | "mad24" | "sad" | "dp4a" | "dp2a" => integer::lower,
+        "and" | "or" | "xor" | "not" | "cnot" | "lop3" => bits::logic,
+        "shl" | "shr" | "shf" => bits::shift,
+        "popc" | "clz" | "brev" | "bfind" | "fns" => bits::count,
+        "bfe" | "bfi" | "szext" | "bmsk" => bits::field,
+        "prmt" => bits::permute,
+        "setp" => compare::setp,
+        "set" => compare::set,
+        "selp" | "slct" => compare::select,
+        "testp" => compare::testp,
+        _ => return Err(Refusal::Opcode),
+    };
+    let ty = cx.ty()?;
+    family(cx, ty)
 }
 
-/// Takes the operation and the type of an `atom` or a `red` from its modifiers. The function's first operand is
-/// the value, and its second what `cas` compares with.
-pub fn atomic(_cx: &mut Lowering) -> Lowered<(Atomic, Ty)> {
-    Err(Refusal::Opcode)
+fn arithmetic(cx: &mut Lowering, ty: Ty) -> Lowered {
+    if cx.accept("approx") || cx.instruction.has("full") {
+        return approximate::lower(cx, ty);
+    }
+    match (ty, half::Format::of(ty)) {
+        (Ty::F32 | Ty::F64, _) => float::lower(cx, ty),
+        (_, Some(format)) => half::lower(cx, ty, format),
+        _ => integer::lower(cx, ty),
+    }
 }

@@ -1,0 +1,78 @@
+//! What `atom` and `red` do to the value in memory.
+
+use super::float::{canonical, flushed_if, with_payload};
+use super::half::{Format, on_both};
+use super::values::refuse;
+use crate::emulator::engine::access::{Atomic, AtomicFunction};
+use crate::emulator::meanings::atomic::{described, on_integers, op};
+use crate::emulator::meanings::float::{Nans, extreme};
+use crate::emulator::ptx::lower::{Lowered, Lowering, malformed};
+use crate::emulator::ptx::types::Ty;
+
+const OPERATIONS: [(&str, &str); 10] = [
+    ("add", "add"),
+    ("inc", "inc"),
+    ("dec", "dec"),
+    ("min", "min"),
+    ("max", "max"),
+    ("and", "and"),
+    ("or", "or"),
+    ("xor", "xor"),
+    ("exch", "swap"),
+    ("cas", "cmpswap"),
+];
+
+/// Takes the operation and the type of an `atom` or a `red` from its modifiers. The function's first operand is
+/// the value, and its second what `cas` compares with.
+pub fn atomic(cx: &mut Lowering) -> Lowered<(Atomic, Ty)> {
+    let Some(name) = cx.choose(&OPERATIONS) else {
+        return malformed("needs an operation, such as `.add`");
+    };
+    let ty = cx.ty()?;
+    let wide = ty.words() == 2;
+    let is_shared = cx
+        .instruction
+        .modifiers()
+        .any(|it| it.starts_with("shared"));
+    let keeps_subnormals = cx.accept("noftz") || is_shared;
+    let function = match (name, ty) {
+        ("add", Ty::F32) if keeps_subnormals => Some(op(|old, a, _| add_singles(old, a, false))),
+        ("add", Ty::F32) => Some(op(|old, a, _| add_singles(old, a, true))),
+        ("add", Ty::F64) => Some(op(|old, a, _| {
+            let (old, a) = (f64::from_bits(old), f64::from_bits(a));
+            with_payload(old + a, [a, old, old]).to_bits()
+        })),
+        (_, Ty::F16 | Ty::F16x2) => on_halves::<false>(name),
+        (_, Ty::Bf16 | Ty::Bf16x2) => on_halves::<true>(name),
+        _ if ty.is_float() => None,
+        _ => on_integers(name, ty.is_signed(), wide),
+    };
+    match function {
+        Some(function) => Ok((described(function, name, ty.is_float(), wide), ty)),
+        None => refuse(ty),
+    }
+}
+
+fn add_singles(a: u64, b: u64, flushes: bool) -> u64 {
+    let read = |bits: u64| flushed_if(flushes, f32::from_bits(bits as u32));
+    canonical(flushed_if(flushes, read(a) + read(b)))
+        .to_bits()
+        .into()
+}
+
+/// The format is a constant, so that the closures capture nothing.
+fn on_halves<const IS_BF16: bool>(name: &str) -> Option<&'static dyn AtomicFunction> {
+    fn each<const IS_BF16: bool>(a: u64, b: u64, function: fn(f32, f32) -> f32) -> u64 {
+        let format = if IS_BF16 { Format::Bf16 } else { Format::F16 };
+        let half = |a, b, _| format.narrow(function(format.widen(a), format.widen(b)));
+        on_both([a as u32, b as u32, 0], half).into()
+    }
+    Some(match name {
+        "add" => op(|old, a, _| each::<IS_BF16>(old, a, |a, b| a + b)),
+        "min" => {
+            op(|old, a, _| each::<IS_BF16>(old, a, |a, b| extreme(a, b, false, Nans::Ignored)))
+        }
+        "max" => op(|old, a, _| each::<IS_BF16>(old, a, |a, b| extreme(a, b, true, Nans::Ignored))),
+        _ => return None,
+    })
+}
