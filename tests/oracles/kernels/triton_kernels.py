@@ -1,4 +1,4 @@
-"""Compiles Triton kernels for an AMD GPU, with no GPU, and works out their results with NumPy.
+"""Compiles Triton kernels with no GPU, and works out their results with NumPy.
 
 usage: triton_kernels.py PROCESSOR WAVE_SIZE FOLDER
 
@@ -12,6 +12,7 @@ import microfloats
 import numpy as np
 import triton
 import triton.language as tl
+import triton_pipelines
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
@@ -143,11 +144,21 @@ TYPES = {
 
 
 def emit(name, kernel, grid, expected, arguments, tolerance="", **constants):
-    """Compiles `kernel`, whose first parameter is the output, and prints its launch."""
+    """Compiles `kernel`, whose first parameter is the output, and prints its launch.
+
+    The constants in small letters are the compiler's options. `tiles` has the tile of each array that goes
+    as a tensor descriptor.
+    """
+    tiles = constants.pop("tiles", {})
+    options = {key: constants.pop(key) for key in list(constants) if key.islower()}
     signature, attributes, words = {}, {}, []
     for index, value in enumerate([np.zeros_like(expected), *arguments]):
         parameter = kernel.arg_names[index]
-        if isinstance(value, np.ndarray):
+        if parameter in tiles:
+            signature[parameter] = f"tensordesc<{TYPES[value.dtype.name]}{tiles[parameter]}>"
+            np.save(folder / f"{name}-{parameter}.npy", value)
+            words.append(f"{parameter}:@{folder}/{name}-{parameter}.npy")
+        elif isinstance(value, np.ndarray):
             signature[parameter] = "*" + TYPES[value.dtype.name]
             # What Triton's launcher would say of a small, aligned tensor. It leads to wide loads
             # and to buffer instructions that rely on the hardware's range check.
@@ -163,12 +174,11 @@ def emit(name, kernel, grid, expected, arguments, tolerance="", **constants):
             words.append(f"f32={value}")
     signature |= dict.fromkeys(constants, "constexpr")
     compiled = triton.compile(
-        ASTSource(kernel, signature, constants, attributes), target=target
+        ASTSource(kernel, signature, constants, attributes), target, options
     )
     # The image is run where Triton left it, beside the file that gives its launch settings.
-    image = next(
-        path for path in compiled.metadata_group.values() if path.endswith(".hsaco")
-    )
+    suffix = ".ptx" if target.backend == "cuda" else ".hsaco"
+    image = compiled.metadata_group[kernel.__name__ + suffix]
     np.save(folder / f"{name}-expected.npy", expected)
     print(
         image,
@@ -291,13 +301,60 @@ def emit_all():
     emit("split", split_sum, "6", x.sum(0, np.int32), [x, lock], BLOCK=512)
 
 
+def emit_pipelines():
+    """Loops that NVIDIA's back end turns into pipelines of asynchronous copies."""
+    m, n, k = 144, 112, 272
+    a, b = normal(m, k, dtype=np.float16), normal(k, n, dtype=np.float16)
+    product = a.astype(np.float64) @ b
+    arguments, tolerance = [a, b, m, n, k], "--rtol 1e-3 --atol 1e-3"
+    sizes = {"TILE": 128, "STEP": 64}
+    expected, tiled = product.astype(np.float16), triton_pipelines.tiled_matmul
+    wide = {"SUM": tl.float32, "num_warps": 8}
+    emit("deep", matmul, "2", expected, arguments, tolerance, **sizes, **wide)
+    emit(
+        "tf32",
+        matmul,
+        "3,2",
+        product.astype(np.float32),
+        [a.astype(np.float32), b.astype(np.float32), m, n, k],
+        "--atol 1e-4",
+        TILE=64,
+        STEP=32,
+        SUM=tl.float32,
+    )
+
+    q, key, v = (normal(128, 64, dtype=np.float16) for _ in range(3))
+    scores = np.where(np.tri(128), q.astype(np.float64) @ key.T * 0.125, -np.inf)
+    attended = (softmax_of(scores) @ v).astype(np.float16)
+    flash = [attended, [q, key, v, 128], "--atol 2e-3"]
+    emit("flash", triton_pipelines.flash, "2", *flash, TILE=64, STEP=32, WIDTH=64)
+    if target.arch < 90:
+        return
+
+    pair = {"SUM": tl.float32, "num_ctas": 2}
+    emit("cluster", matmul, "2", expected, arguments, tolerance, **sizes, **pair)
+    tiles = {"out": [128, 128], "a": [128, 64], "b": [64, 128]}
+    emit("tma", tiled, "2", expected, [a, b, k], tolerance, **sizes, tiles=tiles)
+    sums = [product.astype(np.float32), arguments, "--atol 1e-4"]
+    for name, grid, roles in [("split", "2,1,2", False), ("roles", "2", True)]:
+        kernel = triton_pipelines.own_maps_matmul
+        emit(f"tma-{name}", kernel, grid, *sums, **sizes, ROLES=roles)
+    tiled = triton_pipelines.tiled_flash
+    emit("flash-roles", tiled, "1", *flash, TILE=128, STEP=32, WIDTH=64)
+
+
 if __name__ == "__main__":
-    target = GPUTarget("hip", sys.argv[1], int(sys.argv[2]))
+    if sys.argv[1].startswith("sm_"):
+        target = GPUTarget("cuda", int(sys.argv[1][3:5]), int(sys.argv[2]))
+    else:
+        target = GPUTarget("hip", sys.argv[1], int(sys.argv[2]))
     folder = Path(sys.argv[3])
     folder.mkdir(exist_ok=True)
     random = np.random.default_rng(0)
     emit_all()
-    if target.arch in ("gfx942", "gfx950", "gfx1170", "gfx1201"):
+    if target.backend == "cuda":
+        emit_pipelines()
+    if target.arch in (90, "gfx942", "gfx950", "gfx1170", "gfx1201"):
         emit_fp8(target.arch)
     if target.arch == "gfx950":
         emit_scaled("e4m3", "e5m2", 64)
