@@ -1,5 +1,6 @@
 //! The checks of `--check`. They know no instruction set.
 
+mod gates;
 mod global_races;
 mod lane_races;
 mod race_evidence;
@@ -14,11 +15,13 @@ use super::engine::checks::{
 use super::engine::dispatch::Dispatch;
 use super::engine::incident::Incident;
 use super::engine::observed::{Issue, Visit};
+use super::engine::synchronisation::Synchronisation;
 use super::engine::tally::Ledger;
 use super::profile::{Counter, Profiler};
 use crate::finding::{Completion, Leads};
 pub use race_evidence::inquiry::Verdict;
 use races::{DispatchRaces, Races};
+use std::any::Any;
 pub use undefined::UnfilledBuffers;
 
 /// What the checks of one dispatch share, on all of its host threads. A check keeps such state here in an
@@ -172,6 +175,21 @@ impl Checks for GroupChecks {
 
     fn leave_barrier(&mut self, waves: u32) {
         each_check!(self, |check| check.leave_barrier(waves));
+    }
+
+    fn synchronise(&mut self, event: Synchronisation) {
+        each_check!(self, |check| check.synchronise(event));
+    }
+
+    fn lend(&mut self) -> Option<&mut dyn Any> {
+        Some(self)
+    }
+
+    fn swap_shared(&mut self, peer: &mut dyn Any) {
+        if let Some(peer) = peer.downcast_mut::<Self>() {
+            self.races.swap_with(&mut peer.races);
+            self.undefined.swap_with(&mut peer.undefined);
+        }
     }
 
     fn take_incidents(&mut self, group_has_finished: bool) -> Vec<Incident> {

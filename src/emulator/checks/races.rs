@@ -15,6 +15,7 @@ use crate::emulator::engine::dispatch::Dispatch;
 use crate::emulator::engine::incident::Incident;
 use crate::emulator::engine::observed::Visit;
 use crate::emulator::engine::row::row;
+use crate::emulator::engine::synchronisation::Synchronisation;
 use crate::emulator::engine::tally::Ledger;
 use crate::vectors::with_vectors;
 use std::sync::Arc;
@@ -70,6 +71,16 @@ pub struct Races {
 }
 
 impl Races {
+    /// See [`Checks::swap_shared`].
+    pub fn swap_with(&mut self, peer: &mut Self) {
+        if let (Some(own), Some(peer)) = (&mut self.shared, &mut peer.shared) {
+            own.swap_with(peer);
+        }
+        if let (Some(own), Some(peer)) = (&mut self.global, &mut peer.global) {
+            own.clocks().swap_gates(peer.clocks());
+        }
+    }
+
     #[inline(always)]
     fn touch_global(&mut self, touch: &Touch, exec: u64) {
         self.reporter.start_access();
@@ -90,7 +101,7 @@ impl Checks for Races {
         self.reporter.group = index;
         self.lanes.start_group();
         if let Some(shared) = &mut self.shared {
-            shared.start_group();
+            shared.start_group(index);
         }
         if let Some(global) = &mut self.global {
             global.start_group(index);
@@ -196,6 +207,15 @@ impl Checks for Races {
         }
         if let Some(global) = &mut self.global {
             global.clocks().leave_barrier(waves);
+        }
+    }
+
+    fn synchronise(&mut self, event: Synchronisation) {
+        if let Some(shared) = &mut self.shared {
+            shared.pass(event);
+        }
+        if let Some(global) = &mut self.global {
+            global.clocks().pass(event);
         }
     }
 

@@ -3,6 +3,7 @@
 use super::memory::{Mapping, Move, Offsets};
 use super::registers::Rows;
 use super::row::{ROW_LANES, Row, RowId, each_lane, lanes};
+use super::synchronisation::Tracker;
 use super::wave::Scalar;
 use std::convert::identity;
 
@@ -27,6 +28,8 @@ pub enum Order {
     PlainOrAtomic,
     Volatile,
     Atomic(Scope),
+    /// In shared memory, an access that goes on while its wave does.
+    Asynchronous(Tracker),
 }
 
 /// The threads with respect to which an access is atomic.
@@ -68,6 +71,8 @@ impl Access {
 #[derive(Clone, Copy)]
 pub enum Address {
     Shared(RowId),
+    /// In the shared memory of any group of the cluster.
+    Cluster(RowId),
     Private {
         base: Scalar,
         lanes: Option<RowId>,

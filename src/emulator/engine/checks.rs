@@ -6,8 +6,10 @@ use super::incident::Incident;
 use super::memory::{Memory, Offsets};
 use super::observed::{Issue, Visit};
 use super::row::Row;
+use super::synchronisation::Synchronisation;
 use super::wave::Half;
 use super::waves::Waves;
+use std::any::Any;
 use std::ops::Range;
 
 /// One instruction's access to shared memory by 32 lanes, before it happens. It is in bounds.
@@ -124,6 +126,17 @@ pub trait Checks {
     fn complete_barrier(&mut self) {}
 
     fn leave_barrier(&mut self, _waves: u32) {}
+
+    fn synchronise(&mut self, _event: Synchronisation) {}
+
+    /// What the checks of another group of the cluster take in [`Self::swap_shared`].
+    fn lend(&mut self) -> Option<&mut dyn Any> {
+        None
+    }
+
+    /// Trades what is known of the group's shared memory for that of another's. Until they trade back, the accesses
+    /// and the gates that the checks hear of are in the other group.
+    fn swap_shared(&mut self, _peer: &mut dyn Any) {}
 
     /// What has been found since this was last called.
     fn take_incidents(&mut self, group_has_finished: bool) -> Vec<Incident>;

@@ -1,10 +1,12 @@
 //! One work-group: its waves take turns, and meet at barriers.
 
 mod survey;
+mod waiting;
 
 use super::barrier::Barrier;
 use super::block_cache::BlockCache;
 use super::checks::Checks;
+use super::cluster::Membership;
 use super::cohort::Cohort;
 use super::convoy::Convoy;
 use super::dispatch::Dispatch;
@@ -67,6 +69,7 @@ pub struct Group {
     shared: SharedMemory,
     checks: Option<Box<dyn Checks>>,
     barrier: Barrier,
+    membership: Option<Membership>,
     cohorts: Vec<Cohort>,
     activity: Activity,
     /// Instructions run so far, counted as for [`TURN_INSTRUCTIONS`].
@@ -86,6 +89,7 @@ impl Group {
             shared: SharedMemory::new(dispatch.shared_bytes, dispatch.static_shared_bytes),
             checks: dispatch.checker.map(|checker| checker.for_group(dispatch)),
             barrier: Barrier::default(),
+            membership: None,
             cohorts: Vec::new(),
             activity: Activity::default(),
             length: 0,
@@ -225,6 +229,7 @@ impl Group {
                     private_bytes: dispatch.private_bytes,
                     checks: &mut self.checks,
                     activity: &mut self.activity,
+                    membership: &mut self.membership,
                 };
                 let mut convoy = Convoy::new(&mut self.waves, position.members, position.clock);
                 let pause = execute::run(
@@ -295,16 +300,20 @@ impl Group {
         self.activity.effects
     }
 
-    /// After [`Turn::Spinning`]: the barrier that an endless cycle keeps from completing. A cycle is
-    /// endless if it reads no global memory, or if no group can change that memory (`is_frozen`).
+    /// After [`Turn::Spinning`]: the barrier that an [endless](Self::is_endless) cycle keeps from completing.
     pub fn held_barrier(
         &mut self,
         dispatch: &Dispatch,
         cache: &BlockCache,
         is_frozen: bool,
     ) -> Option<Box<Incident>> {
+        if !self.is_endless(is_frozen) {
+            return None;
+        }
+        if let Some(incident) = self.shut_gate() {
+            return Some(incident);
+        }
         let snapshot = self.snapshot.as_ref()?;
-        let is_endless = is_frozen || self.activity.global_reads == snapshot.activity.global_reads;
         let is_held =
             self.barrier.waiting != 0 && snapshot.barrier.completed == self.barrier.completed;
         let looping = lanes(self.barrier.free()).next()?;
@@ -315,8 +324,7 @@ impl Group {
             thread: self.waves.wave(looping).first_thread(),
             pc: cache.block(block).exit_pc,
         };
-        (is_endless && is_held)
-            .then(|| self.deadlock(dispatch, "is in a loop that nothing will end", Some(other)))
+        is_held.then(|| self.deadlock(dispatch, "is in a loop that nothing will end", Some(other)))
     }
 
     #[cold]

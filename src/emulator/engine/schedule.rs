@@ -2,9 +2,10 @@
 //!
 //! Groups start in order, and a thread normally runs one at a time, so memory does not grow with
 //! the grid. A thread takes on more only when all that it has are waiting, as they do at a
-//! barrier across the grid.
+//! barrier across the grid. The groups of a cluster start together, on one thread.
 
 use super::block_cache::BlockCache;
+use super::cluster::Membership;
 use super::dispatch::Dispatch;
 use super::group::{Group, Turn};
 use super::memory::View;
@@ -113,14 +114,15 @@ pub fn run(dispatch: &Dispatch, options: &Scheduling) -> Run {
     let total = dispatch.grid.group_count();
     let private_bytes = dispatch.fixed_private_bytes.max(1) as usize;
     let threads = MAX_RESIDENT_THREADS.min(MAX_RESIDENT_PRIVATE_BYTES / private_bytes);
+    let cluster_size = dispatch.grid.cluster_size() as u64;
     let schedule = Schedule {
         dispatch,
         options,
         total,
         batch: if options.cooperative {
-            1
+            cluster_size
         } else {
-            (total / 4096).clamp(1, MAX_BATCH)
+            ((total / 4096).clamp(1, MAX_BATCH)).next_multiple_of(cluster_size)
         },
         max_resident: MAX_RESIDENT_GROUPS.min(threads / dispatch.grid.threads_per_group()),
         started: Instant::now(),
@@ -144,7 +146,7 @@ pub fn run(dispatch: &Dispatch, options: &Scheduling) -> Run {
             let jobs = options
                 .jobs
                 .or_else(|| std::thread::available_parallelism().ok());
-            let unclaimed = total.saturating_sub(schedule.next.load(Relaxed));
+            let unclaimed = total.saturating_sub(schedule.next.load(Relaxed)) / cluster_size;
             for _ in 0..unclaimed.min(jobs.map_or(0, |jobs| jobs.get().min(MAX_JOBS) as u64 - 1)) {
                 let help = || Worker::new(&schedule).run(&mut |_| {});
                 // The threads that did start finish the work.
@@ -215,8 +217,9 @@ struct Worker<'a> {
         reason = "a group moves in and out for each few hundred instructions"
     )]
     resident: Vec<Box<Group>>,
-    /// The last group to finish, whose memory the next one takes over.
-    spare: Option<Box<Group>>,
+    /// The last groups to finish, whose memory the next ones take over.
+    #[allow(clippy::vec_box, reason = "as above")]
+    spares: Vec<Box<Group>>,
     is_busy: bool,
     /// What [`Host::serve`] last gave.
     answers: u64,
@@ -244,7 +247,7 @@ impl<'a> Worker<'a> {
             uncounted: 0,
             unclocked: 0,
             resident: Vec::new(),
-            spare: None,
+            spares: Vec::new(),
             is_busy: false,
             answers: 0,
             is_waiting: false,
@@ -319,7 +322,9 @@ impl<'a> Worker<'a> {
         let waves = self.resident.len() * schedule.dispatch.waves_per_group();
         let steps = (SURVEY_ALLOWANCE / waves.max(1)).clamp(SURVEY_STEPS.0, SURVEY_STEPS.1);
         for group in &mut self.resident {
+            group.swap_with_seat();
             let stands = group.survey(schedule.dispatch, &mut self.cache, &mut self.global, steps);
+            group.swap_with_seat();
             standing.add_group(group.placement.index, stands);
         }
         standing
@@ -341,7 +346,7 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// Starts the next group, if there is one.
+    /// Starts the next group or cluster, if there is one.
     fn admit(&mut self) -> bool {
         let schedule = self.schedule;
         if self.claimed.is_empty() && self.claimed.end < schedule.total {
@@ -349,25 +354,39 @@ impl<'a> Worker<'a> {
             let first = schedule.next.fetch_add(schedule.batch, Relaxed);
             self.claimed = first..(first + schedule.batch).min(schedule.total);
         }
-        let Some(index) = self.claimed.next() else {
+        let Some(first) = self.claimed.next() else {
             return false;
         };
-        let mut group = self
-            .spare
-            .take()
-            .unwrap_or_else(|| Box::new(Group::new(schedule.dispatch)));
+        let grid = &schedule.dispatch.grid;
+        match grid.cluster_size() {
+            1 => _ = self.start(first),
+            size => {
+                self.claimed.start = first + size as u64;
+                for (earlier, membership) in (first..).zip(Membership::all(size)) {
+                    self.start(grid.starting(earlier)).join(membership);
+                }
+            }
+        }
+        true
+    }
+
+    #[inline(always)]
+    fn start(&mut self, index: u64) -> &mut Group {
+        let schedule = self.schedule;
+        let spare = self.spares.pop();
+        let mut group = spare.unwrap_or_else(|| Box::new(Group::new(schedule.dispatch)));
         group.start(schedule.dispatch, index, self.entry_block, &self.cache);
         if !self.resident.is_empty() {
             schedule.extra_resident.fetch_add(1, Relaxed);
         }
-        self.resident.push(group);
-        true
+        self.resident.push_mut(group)
     }
 
     /// Gives a group a turn, and retires it if that finishes it.
     fn turn(&mut self, position: usize) -> Turn {
         let (schedule, group) = (self.schedule, &mut self.resident[position]);
         let dispatch = schedule.dispatch;
+        group.swap_with_seat();
         let mut turn = group.turn(dispatch, &mut self.cache, &mut self.global);
         if let Some(host) = schedule.options.host
             && matches!(turn, Ok(Turn::Busy | Turn::Sleeping | Turn::Spinning))
@@ -399,6 +418,7 @@ impl<'a> Worker<'a> {
         for incident in group.take_incidents() {
             self.ledger.add_check(index, incident);
         }
+        group.end_turn(matches!(turn, Ok(Turn::Spinning)));
         let turn = turn.unwrap_or_else(|incident| {
             let is_deadlock = incident.finding.kind == FindingKind::BarrierDeadlock;
             schedule.has_crashed.fetch_or(!is_deadlock, Relaxed);
@@ -411,7 +431,8 @@ impl<'a> Worker<'a> {
         }
         if matches!(turn, Turn::Finished) {
             self.unclocked += group.work();
-            self.spare = Some(self.resident.remove(position));
+            self.spares.truncate(dispatch.grid.cluster_size() - 1);
+            self.spares.push(self.resident.remove(position));
             self.uncounted += 1;
             if !self.resident.is_empty() {
                 schedule.extra_resident.fetch_sub(1, Relaxed);

@@ -6,6 +6,8 @@ use crate::emulator::engine::checks::{
 };
 use crate::emulator::engine::incident::Incident;
 use crate::emulator::engine::observed::{Issue, Visit};
+use crate::emulator::engine::synchronisation::Synchronisation;
+use std::any::Any;
 
 pub struct Beside(pub Recorder, pub Box<dyn Checks>);
 
@@ -75,6 +77,18 @@ impl Checks for Beside {
 
     fn leave_barrier(&mut self, waves: u32) {
         self.1.leave_barrier(waves);
+    }
+
+    fn synchronise(&mut self, event: Synchronisation) {
+        self.1.synchronise(event);
+    }
+
+    fn lend(&mut self) -> Option<&mut dyn Any> {
+        self.1.lend()
+    }
+
+    fn swap_shared(&mut self, peer: &mut dyn Any) {
+        self.1.swap_shared(peer);
     }
 
     fn take_incidents(&mut self, group_has_finished: bool) -> Vec<Incident> {

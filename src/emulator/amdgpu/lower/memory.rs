@@ -120,7 +120,7 @@ impl Addressing {
     fn registers(self) -> Vec<Use> {
         let optional = |row: Option<RowId>| Use::rows(row.unwrap_or(row::ZERO), 1);
         match self {
-            Self::Direct(Address::Shared(row)) => vec![Use::rows(row, 1)],
+            Self::Direct(Address::Shared(row) | Address::Cluster(row)) => vec![Use::rows(row, 1)],
             Self::Direct(Address::Global(row) | Address::Flat(row)) => vec![Use::rows(row, 2)],
             Self::Direct(Address::GlobalFrom { base, lanes }) => {
                 vec![Use::rows(lanes, 1), Use::scalars(base, 2)]

@@ -3,7 +3,9 @@
 use super::kind::{Class, Kind};
 use super::knowledge::{Agent, Knowledge};
 use super::stamp::{Layout, Stamp};
+use crate::emulator::checks::gates::Gates;
 use crate::emulator::engine::row::lanes;
+use crate::emulator::engine::synchronisation::Synchronisation;
 
 /// In a time: one tick, and the bit that says that the wave's earlier stores were fenced.
 const TICK: u32 = 2;
@@ -35,6 +37,7 @@ pub struct Clocks {
     /// What the waves brought to the barriers that have completed, and to the next.
     common: Knowledge,
     gathering: Knowledge,
+    gates: Gates<Knowledge>,
     /// Counts the changes to any of this knowledge. It is 0 in a group that has acquired nothing.
     pub news: u64,
     completed: u32,
@@ -61,6 +64,7 @@ impl Clocks {
             waves: vec![wave; waves],
             common: Knowledge::default(),
             gathering: Knowledge::default(),
+            gates: Gates::default(),
             news: 0,
             completed: 0,
             signalled: 0,
@@ -77,6 +81,7 @@ impl Clocks {
         }
         self.common.clear();
         self.gathering.clear();
+        self.gates.clear();
         (self.group, self.news, self.completed) = (group, 0, 0);
         (
             self.signalled,
@@ -109,6 +114,35 @@ impl Clocks {
     #[inline(always)]
     pub fn leave_barrier(&mut self, waves: u32) {
         self.behind &= !waves;
+    }
+
+    pub fn pass(&mut self, event: Synchronisation) {
+        match event {
+            Synchronisation::Arrive(gate, waves) | Synchronisation::Deliver(_, gate, waves) => {
+                for number in lanes(waves) {
+                    let mut knowledge = self.acquired(number);
+                    knowledge.raise(Agent::group(self.group), self.passed(number));
+                    let wave = &mut self.waves[number];
+                    knowledge.raise(Agent::wave(self.group, number), wave.time | FENCED);
+                    // What follows gets a new tick, as it does after a write.
+                    wave.last = Kind::Write;
+                    self.gates.filling(gate).join(&knowledge);
+                }
+            }
+            Synchronisation::Complete(gate) => self.gates.complete(gate),
+            Synchronisation::Leave(gate, waves) => {
+                if let Some(released) = self.gates.last_complete(gate) {
+                    for wave in lanes(waves) {
+                        self.news += u64::from(self.waves[wave].knowledge.join(released));
+                    }
+                }
+            }
+            Synchronisation::Commit(..) | Synchronisation::Wait { .. } => {}
+        }
+    }
+
+    pub fn swap_gates(&mut self, peer: &mut Self) {
+        std::mem::swap(&mut self.gates, &mut peer.gates);
     }
 
     #[inline(always)]

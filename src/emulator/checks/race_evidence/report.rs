@@ -101,6 +101,21 @@ impl Reporter {
             .add(key, is_new.into(), || race.incident(touch, wave_size));
     }
 
+    /// The first lane meets an asynchronous access that nothing has waited for. One such instruction is one bug.
+    #[cold]
+    pub fn missing_wait(
+        &mut self,
+        touch: &Touch,
+        pc: u64,
+        describe: impl FnOnce(Party) -> Incident,
+    ) {
+        let lane = touch.active.trailing_zeros() as usize;
+        let (this, is_new) = (self.party(touch, lane), self.counted >> lane & 1 == 0);
+        self.counted |= 1 << lane;
+        let key = Key::at(FindingKind::MissingWait, pc);
+        self.tally.add(key, is_new.into(), || describe(this));
+    }
+
     /// Reports the race if what the lane is about to read from `bytes` matters.
     pub fn suspect(&mut self, touch: &Touch, lane: usize, bytes: Range<u64>, race: Race) {
         let key = Key::pair(kind(touch), race.this.pc, race.other.pc);

@@ -59,7 +59,7 @@ impl Backlog {
         for access in self.accesses.iter_mut().rev() {
             let (waves, wave) = (
                 seen.entry((access.event.kind, access.bytes)).or_default(),
-                1 << access.event.wave,
+                1 << access.event.agent,
             );
             for lane in lanes(access.active) {
                 let offset = access.offsets[lane] as usize;

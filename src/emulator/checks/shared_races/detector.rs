@@ -1,19 +1,22 @@
 //! The exact check for races on shared memory.
 //!
-//! Each word remembers its last accesses and when they happened. Each wave has a vector clock: for every other
-//! wave, the time up to which that wave's accesses are ordered before its own. Barriers and atomic
-//! operations merge the clocks. Lanes of one wave run in step, and have a check of their own.
+//! Each word remembers its last accesses and when they happened, and the `clocks` say which of those are ordered
+//! before the next. Lanes of one wave run in step, and have a check of their own.
 
 use super::backlog::{Deferred, Release};
-use super::history::{Clock, Event, Kind, MAX_WAVES, Word, join};
+use super::clocks::{Clocks, is_tracker};
+use super::history::{AGENTS, Event, Kind, MAX_WAVES, Word};
 use super::openmp::Runtime;
+use crate::emulator::checks::gates::Gates;
 use crate::emulator::checks::race_evidence::report::{Fault, Party, Reporter};
 use crate::emulator::checks::race_evidence::touch::Touch;
-use crate::emulator::engine::access::{Access, Purpose, Transfer};
+use crate::emulator::checks::waits::report::{Unawaited, unawaited};
+use crate::emulator::engine::access::{Access, Order, Purpose, Transfer};
 use crate::emulator::engine::checks::SharedAccess;
 use crate::emulator::engine::dispatch::Dispatch;
 use crate::emulator::engine::memory::SHARED_APERTURE;
 use crate::emulator::engine::row::lanes;
+use crate::emulator::engine::synchronisation::{Synchronisation, Tracker};
 use crate::emulator::engine::wave::Half;
 use std::collections::HashMap;
 use std::ops::Range;
@@ -24,23 +27,26 @@ const MAX_LOCKS: usize = 1 << 16;
 /// What atomic operations have left at one address.
 #[derive(Default)]
 struct Lock {
-    released: Clock,
+    released: Vec<u64>,
     /// The waves that swapped it, as bits. A plain store by one of them is an unlock.
     takers: u32,
 }
 
-pub struct Detector {
+/// What belongs to a group's shared memory, whichever group of the cluster comes to it.
+#[derive(Default)]
+struct Shadow {
     words: Vec<Word>,
-    /// Counts accesses. It runs on from group to group, so old histories need no clearing.
-    now: u64,
-    group_start: u64,
-    known: Vec<Clock>,
-    /// When each wave reached the barrier that is filling, or ended.
-    arrived: Clock,
-    /// The same for the last barrier to complete.
-    passed: Clock,
     locks: HashMap<u64, Lock>,
     has_takers: bool,
+    gates: Gates<Vec<u64>>,
+    /// By agent, the trackers of the accesses that it has seen.
+    trackers: Vec<Option<Tracker>>,
+}
+
+pub struct Detector {
+    shadow: Shadow,
+    pub clocks: Clocks,
+    wave_size: usize,
     entry: u64,
     runtime: Runtime,
     /// How many barriers each wave has signalled.
@@ -51,16 +57,13 @@ pub struct Detector {
 
 impl Detector {
     pub fn new(dispatch: &Dispatch) -> Self {
-        let (shared_bytes, waves) = (dispatch.shared_bytes, dispatch.waves_per_group());
         Self {
-            words: vec![Word::default(); shared_bytes.div_ceil(4) as usize],
-            has_takers: false,
-            now: 0,
-            group_start: 0,
-            known: vec![[0; MAX_WAVES]; waves],
-            arrived: [0; MAX_WAVES],
-            passed: [0; MAX_WAVES],
-            locks: HashMap::new(),
+            shadow: Shadow {
+                words: vec![Word::default(); dispatch.shared_bytes.div_ceil(4) as usize],
+                ..Shadow::default()
+            },
+            clocks: Clocks::new(dispatch),
+            wave_size: dispatch.wave_size,
             entry: dispatch.entry,
             runtime: Runtime::new(dispatch.static_shared_bytes * u32::from(dispatch.is_openmp)),
             barriers: [0; MAX_WAVES],
@@ -68,42 +71,59 @@ impl Detector {
         }
     }
 
-    pub fn start_group(&mut self) {
-        self.group_start = self.now;
-        self.locks.clear();
+    pub fn start_group(&mut self, group: u64) {
+        self.clocks.start_group(group);
+        if self.clocks.is_clustered() {
+            self.shadow.words.fill(Word::default());
+        }
+        self.shadow.locks.clear();
+        self.shadow.gates.clear();
         self.runtime.start_group();
-        self.has_takers = false;
+        self.shadow.has_takers = false;
         self.barriers = [0; MAX_WAVES];
-        for (wave, known) in self.known.iter_mut().enumerate() {
-            known.fill(self.now);
-            known[wave] = u64::MAX;
+    }
+
+    /// See [`Checks::swap_shared`](crate::emulator::engine::checks::Checks::swap_shared).
+    pub fn swap_with(&mut self, peer: &mut Self) {
+        std::mem::swap(&mut self.shadow, &mut peer.shadow);
+        // Waves of the two may share a number, and then time must not run backwards between them.
+        let now = self.clocks.now.max(peer.clocks.now);
+        (self.clocks.now, peer.clocks.now) = (now, now);
+    }
+
+    pub fn pass(&mut self, event: Synchronisation) {
+        let (clocks, gates) = (&mut self.clocks, &mut self.shadow.gates);
+        match event {
+            Synchronisation::Arrive(gate, waves) => {
+                lanes(waves).for_each(|wave| clocks.release(wave, clocks.now, gates.filling(gate)));
+            }
+            Synchronisation::Deliver(tracker, gate, waves) => {
+                lanes(waves).for_each(|wave| clocks.deliver(wave, tracker, gates.filling(gate)));
+            }
+            Synchronisation::Complete(gate) => gates.complete(gate),
+            Synchronisation::Leave(gate, waves) => {
+                let released = gates.last_complete(gate).map_or(&[][..], Vec::as_slice);
+                lanes(waves).for_each(|wave| clocks.acquire(wave, released));
+            }
+            Synchronisation::Commit(queue, waves) => {
+                lanes(waves).for_each(|wave| clocks.commit(wave, queue));
+            }
+            Synchronisation::Wait {
+                queue,
+                left,
+                wave,
+                team,
+            } => clocks.wait(wave, queue, left, team),
         }
     }
 
     pub fn arrive(&mut self, wave: usize) {
-        self.arrived[wave] = self.now;
+        self.clocks.arrive(wave);
         self.barriers[wave] = self.barriers[wave].wrapping_add(1);
     }
 
     pub fn barriers(&self, wave: usize) -> u32 {
         self.barriers[wave]
-    }
-
-    /// Says whether the barrier orders every access so far, given the time of each wave's last.
-    pub fn complete_barrier(&mut self, latest: &[u64]) -> bool {
-        self.passed = self.arrived;
-        (latest.iter().zip(&self.passed))
-            .all(|(&time, &passed)| time <= passed.max(self.group_start))
-    }
-
-    pub fn leave_barrier(&mut self, wave: usize) {
-        let waves = self.known.len();
-        join(&mut self.known[wave], &self.passed[..waves]);
-    }
-
-    pub fn tick(&mut self) -> u64 {
-        self.now += 1;
-        self.now
     }
 
     /// The access as an event of lane 0. `None` for the first load of a compare-and-swap loop, whose
@@ -121,16 +141,22 @@ impl Detector {
             true => Kind::Poll,
             false => Kind::of(access.op, access.span.len() == access.op.bytes as usize),
         };
-        Some(self.event(access.op, access.half, kind))
+        let mut event = self.event(access.op, access.half, kind);
+        if let Order::Asynchronous(tracker) = access.op.order {
+            event.agent = self.clocks.tracker_agent(access.half.wave, tracker);
+            self.shadow.trackers.resize(AGENTS, None);
+            self.shadow.trackers[usize::from(event.agent)] = Some(tracker);
+        }
+        Some(event)
     }
 
     #[inline(always)]
     pub fn event(&mut self, op: &Access, half: &Half, kind: Kind) -> Event {
         Event {
-            time: self.tick(),
+            time: self.clocks.tick(),
             pc: op.pc.wrapping_sub(self.entry) as i32,
             thread: half.first_thread as u16,
-            wave: half.wave as u8,
+            agent: self.clocks.agent(half.wave),
             kind,
         }
     }
@@ -144,17 +170,20 @@ impl Detector {
     /// [`Self::record`] can be called later in place of [`Self::examine`], or never.
     #[inline(always)]
     pub fn can_wait(&self, kind: Kind) -> bool {
-        matches!(kind, Kind::Read | Kind::Atomic) || kind == Kind::Write && !self.has_takers
+        matches!(kind, Kind::Read | Kind::Atomic) || kind == Kind::Write && !self.shadow.has_takers
     }
 
     /// Notes a wave's access. Gives the instruction of the read before it, if this corrects that one's guess.
     #[inline(always)]
-    pub fn follow(&mut self, event: Event, op: &Access, span: &Range<u32>) -> Option<u64> {
-        let latest = (event.kind == Kind::Read).then(|| (op.pc, span.clone()));
-        let (pc, read) = std::mem::replace(
-            &mut self.previous[usize::from(event.wave) % MAX_WAVES],
-            latest,
-        )?;
+    pub fn follow(
+        &mut self,
+        wave: usize,
+        kind: Kind,
+        op: &Access,
+        span: &Range<u32>,
+    ) -> Option<u64> {
+        let latest = (kind == Kind::Read).then(|| (op.pc, span.clone()));
+        let (pc, read) = std::mem::replace(&mut self.previous[wave % MAX_WAVES], latest)?;
         let corrects =
             matches!(op.transfer, Transfer::Atomic { atomic, .. } if atomic.is_idempotent);
         (corrects && read.start < span.end && span.start < read.end).then_some(pc)
@@ -163,7 +192,7 @@ impl Detector {
     pub fn record(&mut self, access: &Deferred) {
         let Event {
             time,
-            wave,
+            agent: wave,
             kind,
             thread,
             ..
@@ -179,7 +208,7 @@ impl Detector {
                 ..access.event
             };
             for (word, bytes) in words_of(start, access.bytes) {
-                self.words[word]
+                self.shadow.words[word]
                     .histories(bytes)
                     .for_each(|(history, _)| history.record(event, false));
             }
@@ -198,16 +227,15 @@ impl Detector {
     }
 
     pub fn examine(&mut self, access: &SharedAccess, mut event: Event, reporter: &mut Reporter) {
-        let Event {
-            time, wave, kind, ..
-        } = event;
+        let (Event { time, kind, .. }, wave) = (event, access.half.wave as u8);
         let (touch, acquires, mut synchronised) =
             (Touch::of_shared(access), kind.acquires(access.op), None);
         for lane in lanes(self.record_orderly(access, event)) {
             let start = access.offsets[lane] as usize;
             let address = SHARED_APERTURE + start as u64;
-            let unlocks =
-                kind == Kind::Write && self.has_takers && self.has_taken(access.half.wave, address);
+            let unlocks = kind == Kind::Write
+                && self.shadow.has_takers
+                && self.has_taken(access.half.wave, address);
             event.thread = (access.half.first_thread + lane) as u16;
             event.kind = if unlocks { Kind::Exchange } else { kind };
             if kind == Kind::Poll {
@@ -231,15 +259,9 @@ impl Detector {
         }
     }
 
-    /// The vector clock of `wave`, with its own entry at `time`.
-    fn knowledge(&self, wave: usize, time: u64) -> Clock {
-        let mut clock = self.known[wave];
-        clock[wave] = time;
-        clock
-    }
-
     fn has_taken(&self, wave: usize, address: u64) -> bool {
-        self.locks
+        self.shadow
+            .locks
             .get(&address)
             .is_some_and(|lock| lock.takers >> wave & 1 != 0)
     }
@@ -252,27 +274,26 @@ impl Detector {
             kind,
             ..
         } = release;
-        let (wave, waves) = (usize::from(release.wave), self.known.len());
-        let knowledge = self.knowledge(wave, time);
+        let wave = usize::from(release.wave);
         let is_new = match kind {
-            Kind::Atomic | Kind::Exchange => self.locks.len() < MAX_LOCKS,
+            Kind::Atomic | Kind::Exchange => self.shadow.locks.len() < MAX_LOCKS,
             // Few plain stores set a flag, so they get only a small share of the table.
-            Kind::Write => self.locks.len() < MAX_LOCKS / 16,
+            Kind::Write => self.shadow.locks.len() < MAX_LOCKS / 16,
             Kind::Read | Kind::Poll => false,
         };
         let lock = match is_new {
-            true => Some(self.locks.entry(address).or_default()),
-            false => self.locks.get_mut(&address),
+            true => Some(self.shadow.locks.entry(address).or_default()),
+            false => self.shadow.locks.get_mut(&address),
         };
         let Some(lock) = lock else { return };
         if acquires {
-            join(&mut self.known[wave], &lock.released[..waves]);
+            self.clocks.acquire(wave, &lock.released);
         }
         if kind != Kind::Poll {
-            join(&mut lock.released, &knowledge[..waves]);
+            self.clocks.release(wave, time, &mut lock.released);
         }
         lock.takers |= u32::from(kind == Kind::Exchange) << wave;
-        self.has_takers |= lock.takers != 0 && address >= SHARED_APERTURE;
+        self.shadow.has_takers |= lock.takers != 0 && address >= SHARED_APERTURE;
     }
 
     /// Records the lanes that read or write whole words, with no atomic operation in their past
@@ -282,9 +303,8 @@ impl Detector {
         if count == 0 || !matches!(event.kind, Kind::Read | Kind::Write) {
             return access.active;
         }
-        let (known, group_start, mut left) = (&self.known[access.half.wave], self.group_start, 0);
-        let is_ordered =
-            |earlier: &Event| earlier.time <= known[usize::from(earlier.wave) % MAX_WAVES];
+        let (known, group_start) = (self.clocks.known(access.half.wave), self.clocks.group_start);
+        let (is_ordered, mut left) = (|earlier: &Event| earlier.precedes(known), 0);
         let mut previous = (u32::MAX, 0);
         for lane in lanes(access.active) {
             let offset = access.offsets[lane];
@@ -294,7 +314,7 @@ impl Detector {
                 continue;
             }
             (previous, event.thread) = ((offset, lane), (access.half.first_thread + lane) as u16);
-            for word in &mut self.words[offset as usize / 4..][..count] {
+            for word in &mut self.shadow.words[offset as usize / 4..][..count] {
                 let history = &mut word.whole;
                 let is_simple = offset.is_multiple_of(4)
                     && word.bytes.is_none()
@@ -312,12 +332,11 @@ impl Detector {
 
     /// The store that set a flag is taken to have been a release.
     fn acquire_from_writer(&mut self, wave: usize, address: usize) {
-        let word = &self.words[address / 4];
+        let word = &self.shadow.words[address / 4];
         let history = (word.bytes.as_ref()).map_or(&word.whole, |bytes| &bytes[address % 4]);
         let [write, _] = history.writes.0;
-        if write.time > self.group_start {
-            let knowledge = self.knowledge(write.wave.into(), write.time);
-            join(&mut self.known[wave], &knowledge);
+        if write.time > self.clocks.group_start {
+            self.clocks.acquire_write(wave, &write);
         }
     }
 
@@ -331,14 +350,14 @@ impl Detector {
         event: Event,
         reporter: &mut Reporter,
     ) {
-        let known = &self.known[touch.wave];
+        let known = self.clocks.known(touch.wave);
         let addresses =
             |bytes: Range<usize>| (4 * word + bytes.start) as u64..(4 * word + bytes.end) as u64;
-        let is_whole = bytes.len() == 4 && self.words[word].bytes.is_none();
+        let is_whole = bytes.len() == 4 && self.shadow.words[word].bytes.is_none();
         let is_silent =
             event.kind == Kind::Write && touch.changes(addresses(bytes.clone())).next().is_none();
         let (publishes, mut reported) = (self.runtime.publishes(touch), [0; 4]);
-        for (history, byte) in self.words[word].histories(bytes) {
+        for (history, byte) in self.shadow.words[word].histories(bytes) {
             let conflicts = history.conflicts(event, known, is_silent);
             history.record(event, is_silent);
             for (earlier, reported) in conflicts.into_iter().zip(&mut reported) {
@@ -352,18 +371,39 @@ impl Detector {
                     continue;
                 }
                 let other = Party {
-                    group: reporter.group,
+                    group: self.clocks.group_of(earlier.agent),
                     thread: earlier.thread.into(),
                     pc: self.entry.wrapping_add_signed(earlier.pc.into()),
                     verb: earlier.kind.verb(),
                 };
                 let racing = addresses(byte..if is_whole { 4 } else { byte + 1 });
-                if event.kind == Kind::Read {
+                let tracker = self.shadow.trackers.get(usize::from(earlier.agent));
+                let missing = tracker
+                    .copied()
+                    .flatten()
+                    .and_then(|tracker| match tracker {
+                        Tracker::Gate(address) => Some(Unawaited::Gate(address)),
+                        Tracker::Queue(_) if other.group != reporter.group => None,
+                        Tracker::Queue(queue) => {
+                            let needed = (self.clocks).needed(
+                                other.thread / self.wave_size,
+                                queue,
+                                &earlier,
+                            );
+                            Some(Unawaited::Batch(queue, needed?))
+                        }
+                    });
+                let reader =
+                    (self.clocks.wave_of(earlier.agent)).filter(|_| earlier.kind == Kind::Read);
+                // Only a value that goes to one of the group's registers can be shown not to matter.
+                if let Some(missing) = missing {
+                    let describe = |this| unawaited(racing.start, this, other, missing);
+                    reporter.missing_wait(touch, other.pc, describe);
+                } else if event.kind == Kind::Read && !is_tracker(event.agent) {
                     reporter.racing_read(touch, racing, other, Fault::Unordered);
-                } else if earlier.kind == Kind::Read {
-                    let wave = usize::from(earlier.wave);
-                    let barriers = self.barriers[wave]
-                        .wrapping_sub((earlier.time <= self.arrived[wave]).into());
+                } else if let Some(wave) = reader {
+                    let has_arrived = self.clocks.has_arrived_since(wave, earlier.time);
+                    let barriers = self.barriers[wave].wrapping_sub(has_arrived.into());
                     reporter.overtaken_read(touch, racing, other, barriers);
                 } else if std::mem::replace(reported, earlier.time) != earlier.time {
                     reporter.racing_write(touch, racing, other, Fault::Unordered);

@@ -5,8 +5,11 @@ use std::ops::Range;
 
 pub const MAX_WAVES: usize = 32;
 
-/// A vector clock: a time for each wave.
-pub type Clock = [u64; MAX_WAVES];
+/// How many numbers there are for those who make accesses.
+pub const AGENTS: usize = 256;
+
+/// A vector clock: a time for each agent.
+pub type Clock = [u64; AGENTS];
 
 pub fn join(into: &mut [u64], other: &[u64]) {
     for (time, &other) in into.iter_mut().zip(other) {
@@ -32,11 +35,25 @@ pub struct Event {
     /// The instruction's offset from the kernel's entry.
     pub pc: i32,
     pub thread: u16,
-    pub wave: u8,
+    /// Outside a cluster, a wave's number is its own.
+    pub agent: u8,
     pub kind: Kind,
 }
 
-/// The latest event, and the latest by any other wave. One of the two is by a wave other than
+impl Event {
+    #[inline(always)]
+    pub fn precedes(&self, known: &Clock) -> bool {
+        self.time <= known[usize::from(self.agent)]
+    }
+
+    /// Its bit in [`History::authors`]. Only waves have one.
+    #[inline(always)]
+    fn author(&self) -> u64 {
+        1_u64.unbounded_shl(self.agent.into())
+    }
+}
+
+/// The latest event, and the latest by any other agent. One of the two is by an agent other than
 /// whichever comes next.
 #[derive(Clone, Copy, Default)]
 pub struct Latest(pub [Event; 2]);
@@ -44,7 +61,7 @@ pub struct Latest(pub [Event; 2]);
 impl Latest {
     #[inline(always)]
     pub fn record(&mut self, event: Event) {
-        if self.0[0].wave != event.wave {
+        if self.0[0].agent != event.agent {
             self.0[1] = self.0[0];
         }
         self.0[0] = event;
@@ -58,7 +75,7 @@ pub struct History {
     pub reads: Latest,
     pub atomics: Latest,
     /// The waves that have written the present value, as bits. It is all one to them whose write they read.
-    pub authors: u32,
+    pub authors: u64,
 }
 
 /// A word has one history until some access touches only part of it.
@@ -88,10 +105,9 @@ impl History {
     /// The earlier accesses that `event` races with. `is_silent` is set for a write that changes nothing.
     #[inline(always)]
     pub fn conflicts(&self, event: Event, known: &Clock, is_silent: bool) -> [Option<Event>; 4] {
-        let unordered =
-            |earlier: &Event| earlier.time > known[usize::from(earlier.wave) % MAX_WAVES];
+        let unordered = |earlier: &Event| !earlier.precedes(known);
         let among = |latest: Latest| latest.0.into_iter().find(unordered);
-        let is_author = |event: &Event| self.authors >> event.wave & 1 != 0;
+        let is_author = |event: &Event| self.authors & event.author() != 0;
         // Either read may be the one whose value matters.
         let [read, earlier_read] = self.reads.0.map(|read| {
             Some(read).filter(|read| unordered(read) && !(is_silent && is_author(read)))
@@ -111,7 +127,7 @@ impl History {
             Kind::Read => self.reads.record(event),
             Kind::Write => {
                 self.writes.record(event);
-                self.authors = if is_silent { self.authors } else { 0 } | 1 << event.wave;
+                self.authors = if is_silent { self.authors } else { 0 } | event.author();
             }
             Kind::Atomic | Kind::Exchange => {
                 self.atomics.record(event);

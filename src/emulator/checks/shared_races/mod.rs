@@ -3,8 +3,10 @@
 //! The `detector` is exact, and costs a few nanoseconds for each word. Most accesses never reach it:
 //! one that overlaps nothing with which it could race waits in a backlog, and the next barrier makes the
 //! backlog irrelevant. Only when an access may race, or synchronises, does the detector catch up.
+//! Asynchronous accesses and those of other groups outlast a barrier, so a group that may meet them has no backlog.
 
 mod backlog;
+mod clocks;
 mod detector;
 mod footprints;
 mod history;
@@ -17,11 +19,12 @@ use crate::emulator::engine::access::Order;
 use crate::emulator::engine::checks::{SharedAccess, SharedLoad};
 use crate::emulator::engine::dispatch::Dispatch;
 use crate::emulator::engine::row::{Row, lanes};
+use crate::emulator::engine::synchronisation::Synchronisation;
 use crate::vectors::{Portable, with_vectors};
 use backlog::{Backlog, Release};
 use detector::Detector;
 use footprints::Footprints;
-use history::{Clock, Event, Kind, MAX_WAVES};
+use history::{Event, Kind, MAX_WAVES};
 
 pub struct SharedRaces {
     detector: Detector,
@@ -39,7 +42,9 @@ pub struct SharedRaces {
     behind: u32,
     waves: usize,
     /// The time of each wave's last access.
-    latest: Clock,
+    latest: [u64; MAX_WAVES],
+    /// True if every access goes to the detector.
+    is_exact: bool,
 }
 
 impl SharedRaces {
@@ -55,6 +60,7 @@ impl SharedRaces {
             behind: 0,
             waves,
             latest: [0; MAX_WAVES],
+            is_exact: false,
         }
     }
 
@@ -75,8 +81,13 @@ impl SharedRaces {
         if kind == Kind::Read && reporter.is_watching() {
             reporter.watch(&Touch::of_shared(access), self.detector.barriers(wave));
         }
-        if let Some(read) = self.detector.follow(event, access.op, &access.span) {
+        if let Some(read) = self.detector.follow(wave, kind, access.op, &access.span) {
             reporter.excuse(Excuse::Guess(read));
+        }
+        if self.is_exact || matches!(access.op.order, Order::Asynchronous(_)) {
+            self.is_exact = true;
+            self.catch_up();
+            return self.detector.examine(access, event, reporter);
         }
         self.trace();
         self.has_writes |= !matches!(kind, Kind::Read | Kind::Poll);
@@ -94,7 +105,11 @@ impl SharedRaces {
     /// Takes a convoy's plain load whole, if nothing has been written with which it could race.
     #[inline]
     pub fn defer_load(&mut self, load: &SharedLoad) -> bool {
-        if self.has_writes || self.behind != 0 || self.detector.may_be_runtimes(&load.span) {
+        if self.has_writes
+            || self.is_exact
+            || self.behind != 0
+            || self.detector.may_be_runtimes(&load.span)
+        {
             return false;
         }
         with_vectors(
@@ -104,7 +119,8 @@ impl SharedRaces {
                     let half = &load.waves.halves()[number];
                     let event = self.detector.event(load.op, half, Kind::Read);
                     self.latest[half.wave % MAX_WAVES] = event.time;
-                    self.detector.follow(event, load.op, &load.span);
+                    self.detector
+                        .follow(half.wave, Kind::Read, load.op, &load.span);
                     self.backlog.push(
                         event,
                         load.op.bytes,
@@ -137,7 +153,7 @@ impl SharedRaces {
                     let (lowest, highest) = Row(read.offsets).extremes(Portable, read.active);
                     self.footprints.add(
                         Kind::Read,
-                        read.event.wave.into(),
+                        read.event.agent.into(),
                         &(lowest..highest + read.bytes),
                     );
                 }
@@ -168,8 +184,9 @@ impl SharedRaces {
         }
     }
 
-    pub fn start_group(&mut self) {
-        self.detector.start_group();
+    pub fn start_group(&mut self, group: u64) {
+        self.detector.start_group(group);
+        self.is_exact = self.detector.clocks.is_clustered();
         self.footprints.clear();
         (self.has_writes, self.untraced) = (false, 0);
         self.backlog.clear();
@@ -199,7 +216,7 @@ impl SharedRaces {
         let distinct = lanes(touch.active)
             .map(|lane| touch.bytes_of(lane).start)
             .filter(move |&address| previous.replace(address) != Some(address));
-        let time = self.detector.tick();
+        let time = self.detector.clocks.tick();
         self.latest[wave % MAX_WAVES] = time;
         let releases = distinct.map(|address| Release {
             address,
@@ -207,7 +224,7 @@ impl SharedRaces {
             wave: wave as u8,
             kind,
         });
-        if acquires || kind == Kind::Exchange || self.behind >> wave & 1 != 0 {
+        if acquires || self.is_exact || kind == Kind::Exchange || self.behind >> wave & 1 != 0 {
             self.catch_up();
             return releases.for_each(|release| self.detector.synchronise(release, acquires));
         }
@@ -215,12 +232,25 @@ impl SharedRaces {
         self.keep_bounded();
     }
 
+    pub fn pass(&mut self, event: Synchronisation) {
+        self.catch_up();
+        self.detector.pass(event);
+    }
+
+    pub fn swap_with(&mut self, peer: &mut Self) {
+        self.detector.swap_with(&mut peer.detector);
+    }
+
     pub fn arrive(&mut self, waves: u32) {
         lanes(waves).for_each(|wave| self.detector.arrive(wave));
     }
 
     pub fn complete_barrier(&mut self) {
-        if self.detector.complete_barrier(&self.latest[..self.waves]) {
+        if self
+            .detector
+            .clocks
+            .complete_barrier(&self.latest[..self.waves])
+        {
             self.footprints.clear();
             (self.has_writes, self.untraced) = (false, 0);
             self.retired.clear();
@@ -232,7 +262,7 @@ impl SharedRaces {
     }
 
     pub fn leave_barrier(&mut self, waves: u32) {
-        lanes(waves).for_each(|wave| self.detector.leave_barrier(wave));
+        lanes(waves).for_each(|wave| self.detector.clocks.leave_barrier(wave));
         self.behind &= !waves;
         if self.behind == 0 {
             self.retired.clear();

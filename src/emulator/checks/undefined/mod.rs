@@ -108,6 +108,11 @@ impl UndefinedValues {
         }
     }
 
+    /// See [`Checks::swap_shared`].
+    pub fn swap_with(&mut self, peer: &mut Self) {
+        std::mem::swap(&mut self.shared, &mut peer.shared);
+    }
+
     /// The waves in which a source of the instruction, other than `ignored`, may be undefined.
     #[inline(always)]
     fn doubtful_waves(&self, issue: &Issue, ignored: Option<Register>) -> u32 {
@@ -355,6 +360,10 @@ impl Checks for UndefinedValues {
 
     #[inline]
     fn shared_access(&mut self, access: &SharedAccess) {
+        // What goes straight to another unit, and to no register, is not followed.
+        if let Transfer::Load { to: row::ZERO, .. } = access.op.transfer {
+            return;
+        }
         let at = Footprint {
             active: access.active,
             offsets: access.offsets,

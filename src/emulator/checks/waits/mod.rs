@@ -6,7 +6,7 @@
 
 mod flight;
 mod footprint;
-mod report;
+pub mod report;
 mod summary;
 
 use crate::emulator::engine::checks::{Checks, GlobalAccess, SharedAccess, SharedLoad};

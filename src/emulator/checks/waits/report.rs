@@ -2,13 +2,23 @@
 
 use super::flight::{Hazard, Ticket};
 use super::footprint::{Effect, Footprint, Meeting, Unfinished};
+use crate::emulator::checks::race_evidence::report::Party;
 use crate::emulator::engine::incident::{Actor, Incident};
-use crate::emulator::engine::instruction::counting::Reach;
+use crate::emulator::engine::instruction::counting::{Queue, Reach};
 use crate::finding::{Finding, FindingKind};
 
-/// `needed` is the count to which a wait had to let the ticket's counter fall.
-fn finding(what: String, ticket: Ticket, needed: i64, place: &str) -> Finding {
-    let counter = ticket.queue.counter;
+/// What had to be waited for, before an access that meets an asynchronous one.
+#[derive(Clone, Copy)]
+pub enum Unawaited {
+    /// With the count to which the queue had to fall.
+    Batch(&'static Queue, usize),
+    /// The barrier at this address of shared memory.
+    Gate(u32),
+}
+
+/// `needed` is the count to which a wait had to let the queue's counter fall.
+fn finding(what: String, queue: &Queue, needed: i64, place: &str) -> Finding {
+    let counter = queue.counter;
     let message = format!("{what}: wait for {counter} to fall to {needed} {place}");
     Finding::new(FindingKind::MissingWait, message)
         .with_detail("counter", counter)
@@ -38,7 +48,7 @@ fn in_memory(finding: Finding, meeting: &Meeting) -> Incident {
     Incident::between(finding, meeting.later, meeting.earlier)
 }
 
-pub fn register(hazard: &Hazard, name: &str, needed: i64, at: Actor) -> Incident {
+pub(super) fn register(hazard: &Hazard, name: &str, needed: i64, at: Actor) -> Incident {
     let load = &hazard.load;
     let done = participle(if hazard.is_write {
         Effect::Write
@@ -46,18 +56,47 @@ pub fn register(hazard: &Hazard, name: &str, needed: i64, at: Actor) -> Incident
         Effect::Read
     });
     let what = format!("{name} is {done} while a load into it may still be in flight");
-    let finding = finding(what, load.ticket, needed, "first").with_detail("register", name);
+    let finding = finding(what, load.ticket.queue, needed, "first").with_detail("register", name);
     Incident::between(finding, at, Actor { pc: load.pc, ..at })
 }
 
 /// An access by the wave whose own load is filling the memory.
-pub fn overtaken(later: &Footprint, load: Ticket, needed: i64, meeting: &Meeting) -> Incident {
+pub(super) fn overtaken(
+    later: &Footprint,
+    load: Ticket,
+    needed: i64,
+    meeting: &Meeting,
+) -> Incident {
     let (place, done) = (place(true, meeting.address), participle(later.effect));
     let what = format!("{place} is {done} while a load into it may still be in flight");
-    in_memory(finding(what, load, needed, "first"), meeting)
+    in_memory(finding(what, load.queue, needed, "first"), meeting)
 }
 
-pub fn barrier(
+/// An access to shared memory that meets an asynchronous one.
+pub fn unawaited(address: u64, later: Party, earlier: Party, missing: Unawaited) -> Incident {
+    let what = format!(
+        "this {} of {} meets an asynchronous {} that may still be in flight",
+        later.verb,
+        place(true, address),
+        earlier.verb
+    );
+    let mut finding = match missing {
+        Unawaited::Batch(queue, needed) => finding(what, queue, needed as i64, "first"),
+        Unawaited::Gate(gate) => {
+            let barrier = place(true, gate.into());
+            let message = format!("{what}: wait for the barrier at {barrier} first");
+            Finding::new(FindingKind::MissingWait, message).with_detail("barrier", gate)
+        }
+    };
+    finding.address = Some(address);
+    let [at, other] = [later, earlier].map(|Party { thread, pc, .. }| Actor { thread, pc });
+    Incident {
+        other_group: Some(earlier.group).filter(|&group| group != later.group),
+        ..Incident::between(finding, at, other)
+    }
+}
+
+pub(super) fn barrier(
     later: &Footprint,
     earlier: &Unfinished,
     needed: i64,
@@ -75,7 +114,7 @@ pub fn barrier(
         earlier.footprint.wave,
     );
     in_memory(
-        finding(what, earlier.ticket, needed, "before the barrier"),
+        finding(what, earlier.ticket.queue, needed, "before the barrier"),
         meeting,
     )
 }

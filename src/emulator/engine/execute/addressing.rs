@@ -1,7 +1,7 @@
 //! The ops of memory instructions. Each hands its lanes to the space that their addresses lie in.
 
 use super::active::{Lanes, each_half};
-use super::{global, private, shared};
+use super::{distributed, global, private, shared};
 use crate::emulator::engine::access::{Access, Address, Addresses, Purpose, Transfer};
 use crate::emulator::engine::convoy::Convoy;
 use crate::emulator::engine::incident::Executed;
@@ -35,6 +35,7 @@ pub fn op(access: Access, address: Address, offset: i64) -> Op {
     }
     match address {
         Address::Shared(row) => by_transfer!(Shared(access, offsets(row))),
+        Address::Cluster(row) => Op::portable(Distributed(access, offsets(row))),
         Address::Private { base, lanes } => {
             Op::vectorised(Private(access, base, offsets(lanes.unwrap_or(row::ZERO))))
         }
@@ -159,6 +160,17 @@ impl Action for Shared {
     }
 }
 
+struct Distributed(Access, Offsets);
+
+impl Action for Distributed {
+    #[inline(always)]
+    fn run<V: Vectors>(&self, _: V, convoy: &mut Convoy, spaces: &mut Spaces) -> Executed {
+        each_half(convoy, |each| {
+            distributed::access(&self.0, each, self.1, spaces)
+        })
+    }
+}
+
 struct Private(Access, Scalar, Offsets);
 
 impl Action for Private {
@@ -260,7 +272,10 @@ impl Action for Flat {
             |mut each| {
                 let ([in_shared, in_private], active) = (self.in_apertures(v, &each), each.active);
                 if let Some(each) = each.only(in_shared) {
-                    shared::access(v, op, each, offsets, spaces)?;
+                    match spaces.membership {
+                        Some(_) => distributed::access(op, each, offsets, spaces)?,
+                        None => shared::access(v, op, each, offsets, spaces)?,
+                    }
                 }
                 if let Some(each) = each.only(in_private) {
                     private::access(v, op, each, offsets, spaces)?;

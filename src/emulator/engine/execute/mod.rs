@@ -2,9 +2,10 @@
 
 pub mod active;
 pub mod addressing;
+pub mod distributed;
 pub mod global;
 pub mod private;
-mod shared;
+pub mod shared;
 
 use super::barrier::Barrier;
 use super::block_cache::BlockCache;

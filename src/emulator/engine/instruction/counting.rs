@@ -6,7 +6,7 @@
 pub const QUEUES: usize = 4;
 
 /// Operations that one wait covers. Those that share a counter, but can overtake each other, are two queues.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Queue {
     /// Less than [`QUEUES`].
     pub number: usize,
