@@ -31,6 +31,7 @@ complete -c offload -n "__fish_offload_needs_command" -f -a "info" -d 'Show what
 complete -c offload -n "__fish_offload_needs_command" -f -a "run" -d 'Launch one kernel and check what it did'
 complete -c offload -n "__fish_offload_needs_command" -f -a "inspect" -d 'Show what a file holds and whether its kernels fit; needs no GPU'
 complete -c offload -n "__fish_offload_needs_command" -f -a "bench" -d 'Time a kernel on a real GPU'
+complete -c offload -n "__fish_offload_needs_command" -f -a "record" -d 'Take a launch out of a running program, for `run` and `bench`'
 complete -c offload -n "__fish_offload_needs_command" -f -a "doctor" -d 'Find out why a GPU is missing or unusable, and launch a test kernel on each one'
 complete -c offload -n "__fish_offload_needs_command" -f -a "completions" -d 'Print a shell\'s completion script for all three binaries'
 complete -c offload -n "__fish_offload_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
@@ -149,19 +150,29 @@ complete -c offload -n "__fish_offload_using_subcommand bench" -l profile -d 'On
 complete -c offload -n "__fish_offload_using_subcommand bench" -l csv -d 'Print CSV: a header, and a row for each point'
 complete -c offload -n "__fish_offload_using_subcommand bench" -l json -d 'Print exactly one JSON document on standard output, on failure too'
 complete -c offload -n "__fish_offload_using_subcommand bench" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c offload -n "__fish_offload_using_subcommand record" -s o -l output -d 'The folder to write. An earlier recording there is replaced once the new one is whole' -r -f -a "(__fish_complete_directories)"
+complete -c offload -n "__fish_offload_using_subcommand record" -s k -l kernel -d 'The kernel\'s symbol, demangled name, or a part of one; may be repeated [default: every kernel]' -r
+complete -c offload -n "__fish_offload_using_subcommand record" -l nth -d 'Start at this one of the matching launches, counting from 1' -r
+complete -c offload -n "__fish_offload_using_subcommand record" -l count -d 'Record up to this many matching launches, over shared buffers' -r
+complete -c offload -n "__fish_offload_using_subcommand record" -l max-size -d 'The most device memory that the recording may hold, before compression [default: 4GiB]' -r
+complete -c offload -n "__fish_offload_using_subcommand record" -l timeout -d 'Seconds to wait for a recorded kernel, and for the work before it; 0 for no limit' -r
+complete -c offload -n "__fish_offload_using_subcommand record" -l list -d 'Record nothing, and list the kernels that the program launches'
+complete -c offload -n "__fish_offload_using_subcommand record" -l json -d 'Print exactly one JSON document on standard output, on failure too'
+complete -c offload -n "__fish_offload_using_subcommand record" -s h -l help -d 'Print help'
 complete -c offload -n "__fish_offload_using_subcommand doctor" -s d -l device -d 'Launch only on this GPU: cuda:0, hsa:1, a PCI address, a UUID, or a back end such as cuda' -r
 complete -c offload -n "__fish_offload_using_subcommand doctor" -l timeout -d 'Give up on a driver\'s start, or on a test launch, after this long; 0 for no limit' -r
 complete -c offload -n "__fish_offload_using_subcommand doctor" -l json -d 'Print exactly one JSON document on standard output, on failure too'
 complete -c offload -n "__fish_offload_using_subcommand doctor" -s h -l help -d 'Print help'
 complete -c offload -n "__fish_offload_using_subcommand completions" -l json -d 'Print exactly one JSON document on standard output, on failure too'
 complete -c offload -n "__fish_offload_using_subcommand completions" -s h -l help -d 'Print help'
-complete -c offload -n "__fish_offload_using_subcommand help; and not __fish_seen_subcommand_from info run inspect bench doctor completions help" -f -a "info" -d 'Show what each GPU offers: warp size, teams, shared memory and the rest'
-complete -c offload -n "__fish_offload_using_subcommand help; and not __fish_seen_subcommand_from info run inspect bench doctor completions help" -f -a "run" -d 'Launch one kernel and check what it did'
-complete -c offload -n "__fish_offload_using_subcommand help; and not __fish_seen_subcommand_from info run inspect bench doctor completions help" -f -a "inspect" -d 'Show what a file holds and whether its kernels fit; needs no GPU'
-complete -c offload -n "__fish_offload_using_subcommand help; and not __fish_seen_subcommand_from info run inspect bench doctor completions help" -f -a "bench" -d 'Time a kernel on a real GPU'
-complete -c offload -n "__fish_offload_using_subcommand help; and not __fish_seen_subcommand_from info run inspect bench doctor completions help" -f -a "doctor" -d 'Find out why a GPU is missing or unusable, and launch a test kernel on each one'
-complete -c offload -n "__fish_offload_using_subcommand help; and not __fish_seen_subcommand_from info run inspect bench doctor completions help" -f -a "completions" -d 'Print a shell\'s completion script for all three binaries'
-complete -c offload -n "__fish_offload_using_subcommand help; and not __fish_seen_subcommand_from info run inspect bench doctor completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c offload -n "__fish_offload_using_subcommand help; and not __fish_seen_subcommand_from info run inspect bench record doctor completions help" -f -a "info" -d 'Show what each GPU offers: warp size, teams, shared memory and the rest'
+complete -c offload -n "__fish_offload_using_subcommand help; and not __fish_seen_subcommand_from info run inspect bench record doctor completions help" -f -a "run" -d 'Launch one kernel and check what it did'
+complete -c offload -n "__fish_offload_using_subcommand help; and not __fish_seen_subcommand_from info run inspect bench record doctor completions help" -f -a "inspect" -d 'Show what a file holds and whether its kernels fit; needs no GPU'
+complete -c offload -n "__fish_offload_using_subcommand help; and not __fish_seen_subcommand_from info run inspect bench record doctor completions help" -f -a "bench" -d 'Time a kernel on a real GPU'
+complete -c offload -n "__fish_offload_using_subcommand help; and not __fish_seen_subcommand_from info run inspect bench record doctor completions help" -f -a "record" -d 'Take a launch out of a running program, for `run` and `bench`'
+complete -c offload -n "__fish_offload_using_subcommand help; and not __fish_seen_subcommand_from info run inspect bench record doctor completions help" -f -a "doctor" -d 'Find out why a GPU is missing or unusable, and launch a test kernel on each one'
+complete -c offload -n "__fish_offload_using_subcommand help; and not __fish_seen_subcommand_from info run inspect bench record doctor completions help" -f -a "completions" -d 'Print a shell\'s completion script for all three binaries'
+complete -c offload -n "__fish_offload_using_subcommand help; and not __fish_seen_subcommand_from info run inspect bench record doctor completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
 complete -c offload-info -s d -l device -d 'Only this device: cuda:0, hsa:1, a PCI address, a UUID, gpu, emu or emu:gfx1030' -r
 complete -c offload-info -l get -d 'Print only this field, named as in the JSON, on one line for each device' -r
 complete -c offload-info -l from -d 'Compare the hosts in saved `info --json` output instead of asking this one; - is standard input' -r -F

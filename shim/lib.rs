@@ -5,6 +5,7 @@
 
 #![allow(unsafe_code, dead_code)]
 
+mod cuda;
 mod lock;
 mod protocol;
 mod recorder;

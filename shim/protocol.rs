@@ -82,8 +82,12 @@ message! {
         pub process: u32,
         /// Tells the process's devices or contexts apart. A recording keeps to one.
         pub context: u64,
-        /// The device as `-d` names it, such as `cuda:0`.
+        /// The device as `-d` names it, such as by its PCI address.
         pub device: String,
+        /// Such as `NVIDIA H200`.
+        pub device_name: String,
+        /// Such as `CUDA 13.0`.
+        pub driver: String,
         /// Such as `sm_90` or `gfx90a:xnack-`.
         pub target: String,
         /// Tells the process's loaded images apart. Launches with the same one share variables.
@@ -95,6 +99,12 @@ message! {
         pub is_cooperative: bool,
         /// The percentage of the L1 cache that is preferred as shared memory.
         pub carveout: Option<u32>,
+        /// Bytes of dynamic shared memory that the kernel was allowed, where that is beyond the default.
+        pub max_dynamic_shared: Option<u32>,
+        /// A `CUclusterSchedulingPolicy` other than the default.
+        pub cluster_policy: Option<u32>,
+        /// Bytes for `malloc` in kernels, where the program set that.
+        pub heap: Option<u64>,
         /// Private bytes for each thread, where the program set that.
         pub stack: Option<u64>,
         /// What would explain a replay that goes wrong.

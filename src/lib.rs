@@ -15,6 +15,7 @@ mod host;
 mod image;
 mod inspect;
 mod launch;
+mod record;
 mod report;
 mod services;
 mod signals;

@@ -36,9 +36,8 @@ fn watch() -> io::Result<()> {
     if *is_watching {
         return Ok(());
     }
-    let ignored = ignored_signals();
     let fatal = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXCPU, SIGXFSZ];
-    let mut signals = Signals::new(fatal.iter().filter(|&it| ignored >> (it - 1) & 1 == 0))?;
+    let mut signals = Signals::new(not_ignored(&fatal))?;
     thread::Builder::new().spawn(move || signals.forever().for_each(receive))?;
     *is_watching = true;
     Ok(())
@@ -56,10 +55,11 @@ fn receive(signal: i32) {
     }
 }
 
-/// Bit `n - 1` is set if signal `n` is ignored, as `nohup` has SIGHUP. It must stay so.
-fn ignored_signals() -> u64 {
+/// A signal that is ignored, as `nohup` has SIGHUP, must stay so.
+pub fn not_ignored(signals: &[i32]) -> Vec<i32> {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
-    mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok())
-        .unwrap_or(0)
+    let mask = mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
+    let is_heeded = |signal: &i32| mask.unwrap_or(0) >> (signal - 1) & 1 == 0;
+    signals.iter().copied().filter(is_heeded).collect()
 }

@@ -4,6 +4,7 @@ pub mod bench;
 pub mod doctor;
 pub mod info;
 pub mod inspect;
+pub mod record;
 pub mod run;
 pub mod values;
 
@@ -16,6 +17,7 @@ Examples:
   offload run kernel.hsaco --dyn-shared 256
   offload inspect libfoo.so --require sm_90,gfx942
   offload bench kernel.cubin out:65536xf32 --grid 512
+  offload record -k gemm -o gemm -- python train.py
 
 `offload COMMAND --help` has more for each.";
 
@@ -42,6 +44,7 @@ pub enum Command {
     Run(run::RunArgs),
     Inspect(inspect::InspectArgs),
     Bench(bench::BenchArgs),
+    Record(record::RecordArgs),
     Doctor(doctor::DoctorArgs),
     /// Print a shell's completion script for all three binaries
     #[command(
@@ -102,9 +105,12 @@ fn with_trace_value(words: &[OsString]) -> Vec<OsString> {
             && word.chars().all(|c| c.is_ascii_digit() || ",:".contains(c))
     };
     let mut joined: Vec<OsString> = Vec::new();
+    let mut is_own = true;
     for word in words {
+        // What follows `--` may be another program's command line.
+        is_own &= word != "--";
         match (joined.last_mut(), word.to_str()) {
-            (Some(last), Some(value)) if last == "--trace" && is_wave(value) => {
+            (Some(last), Some(value)) if is_own && last == "--trace" && is_wave(value) => {
                 last.push(format!("={value}"))
             }
             _ => joined.push(word.clone()),

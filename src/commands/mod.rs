@@ -6,6 +6,7 @@ mod doctor;
 mod info;
 mod inspect;
 mod job;
+mod record;
 mod run;
 
 use crate::backends;
@@ -19,14 +20,13 @@ use std::ffi::OsString;
 use std::io::Write;
 
 pub fn main(program: Program) -> ! {
-    backends::cuda::prepare_environment();
     let words: Vec<_> = std::env::args_os().collect();
     let parsed = program.parse(&words);
     let json = match &parsed {
         Ok(cli) => cli.output.json,
         // Help and the version are what was asked for, not failures.
         Err(error) if !error.use_stderr() => error.exit(),
-        Err(_) => words.iter().any(|word| word == "--json"),
+        Err(_) => (words.iter().take_while(|word| *word != "--")).any(|word| word == "--json"),
     };
     let exit = match (Console::claim(json), parsed) {
         (Ok(console), Ok(cli)) => execute(&cli.command, &console)
@@ -44,6 +44,10 @@ pub fn main(program: Program) -> ! {
 }
 
 fn execute(command: &Command, console: &Console) -> Result<Exit> {
+    // A recorded program gets the environment as it is.
+    if !matches!(command, Command::Record(_)) {
+        backends::cuda::prepare_environment();
+    }
     match command {
         Command::Info(args) => info::execute(args, console),
         Command::Run(args) => {
@@ -55,6 +59,7 @@ fn execute(command: &Command, console: &Console) -> Result<Exit> {
             crash_report::install(&args.run, console)?;
             run::execute(&args.run, Some(&args.timing), console)
         }
+        Command::Record(args) => record::execute(args, console),
         Command::Doctor(args) => doctor::execute(args, console),
         Command::Completions { shell } => completions::execute(*shell, console),
     }

@@ -9,6 +9,7 @@ pub mod inspect;
 mod palette;
 mod profile;
 pub mod progress;
+mod record;
 mod run;
 pub mod sweep;
 mod timing;

@@ -1,0 +1,240 @@
+//! A recording in the making: one held launch after another, and then the files.
+
+use super::destination::Destination;
+use super::memory::Memory;
+use super::peer::Peer;
+use super::protocol::{Launch, Question, Span};
+use super::summary::{Recording, TakenLaunch};
+use crate::arch::Target;
+use crate::image::{Binary, Format, Image, Kernel, ParamKind};
+use crate::launch::file::{Attributes, RecordedLaunch, RecordingWriter, Source};
+use crate::text::{binary_size, counted};
+use anyhow::{Context, Result, bail};
+use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+use std::time::{Duration, Instant};
+use tempfile::TempDir;
+
+/// One of the program's loaded images.
+struct Module {
+    /// In the recording.
+    file: String,
+    kernels: Vec<Kernel>,
+    variables: Vec<Span>,
+}
+
+pub struct Capture {
+    folder: TempDir,
+    writer: RecordingWriter,
+    /// The process and its context, which all launches share.
+    pub place: (u32, u64),
+    device: String,
+    modules: HashMap<u64, Module>,
+    memory: Memory,
+    pub launches: Vec<TakenLaunch>,
+    not_replayable: Vec<String>,
+    suspects: BTreeSet<String>,
+    /// True once a launch did not finish, so that no other can follow.
+    pub is_cut_short: bool,
+    busy: Duration,
+}
+
+impl Capture {
+    pub fn new(first: &Launch, destination: &Destination, max_bytes: u64) -> Result<Self> {
+        let source = Source {
+            device: first.device_name.clone(),
+            target: first.target.clone(),
+            driver: first.driver.clone(),
+        };
+        let folder = destination.begin()?;
+        Ok(Self {
+            writer: destination.explained(|| RecordingWriter::new(folder.path(), source))?,
+            folder,
+            place: (first.process, first.context),
+            device: first.device.clone(),
+            modules: HashMap::new(),
+            memory: Memory::new(max_bytes),
+            launches: Vec::new(),
+            not_replayable: Vec::new(),
+            suspects: BTreeSet::new(),
+            is_cut_short: false,
+            busy: Duration::ZERO,
+        })
+    }
+
+    pub fn take(&mut self, launch: &Launch, peer: &Peer) -> Result<()> {
+        peer.ask::<()>(Question::Settle)?;
+        let start = Instant::now();
+        if !self.modules.contains_key(&launch.module) {
+            let module = self.add_module(launch, peer)?;
+            self.modules.insert(launch.module, module);
+        }
+        let module = &self.modules[&launch.module];
+        let kernel = module
+            .kernels
+            .iter()
+            .find(|kernel| kernel.name == launch.symbol);
+        let kernel = kernel.context("the kernel's image does not list it")?;
+        let recorded = recorded_launch(launch, kernel, &module.file)?;
+        let place = (&mut self.writer, self.launches.len());
+        let reached = self
+            .memory
+            .reach(peer, (&launch.arguments, &module.variables), place)?;
+        self.suspects.extend(launch.suspects.iter().cloned());
+        self.suspects
+            .extend(loose_pointers(kernel, &recorded.params, &self.memory));
+        self.writer.add_launch(recorded);
+        self.launches.push(TakenLaunch {
+            kernel: kernel.name.clone(),
+            demangled: kernel.demangled(),
+            shape: launch.geometry.into(),
+        });
+        self.busy += start.elapsed();
+
+        // The inputs of a kernel that faults or hangs are just what a bug report needs.
+        if let Err(error) = peer.ask::<()>(Question::Run) {
+            self.not_replayable.push(format!(
+                "the recording has no result, because in the program {error}"
+            ));
+            self.is_cut_short = true;
+            return Ok(());
+        }
+        let start = Instant::now();
+        self.memory.read_again(peer, &reached)?;
+        self.busy += start.elapsed();
+        Ok(())
+    }
+
+    /// The file is kept as the program loaded it, so that its PTX and its other targets stay.
+    fn add_module(&mut self, launch: &Launch, peer: &Peer) -> Result<Module> {
+        let bytes: Vec<u8> = peer.ask(Question::Image)?;
+        let binary = Binary::from_bytes(Path::new("the program's image"), bytes.clone());
+        let image = image_in_use(&binary, launch)?;
+        let extension = if binary.format == Some(Format::Image) {
+            image.kind.extension()
+        } else {
+            "fatbin"
+        };
+        let file = self.writer.add_image(&bytes, extension, None)?;
+
+        let names = Vec::from_iter(image.variables().map(|variable| variable.name.to_owned()));
+        let spans: Vec<Option<Span>> = peer.ask(Question::Variables(names.clone()))?;
+        let mut variables = Vec::new();
+        // The driver gives no address for shared memory, nor for what the compiler made for itself.
+        for (name, span) in names.iter().zip(spans) {
+            match span.filter(|span| span.bytes > 0) {
+                Some(span) if self.memory.add_variable(&file, name, span) => variables.push(span),
+                Some(_) => (self.not_replayable).push(format!(
+                    "an earlier launch from another image points to the variable {name}"
+                )),
+                None => {}
+            }
+        }
+        Ok(Module {
+            file,
+            kernels: image.kernels,
+            variables,
+        })
+    }
+
+    pub fn finish(mut self, destination: &Destination) -> Result<Recording> {
+        let start = Instant::now();
+        let (memory_bytes, left_out) = (self.memory.bytes, &self.memory.left_out);
+        if !left_out.is_empty() {
+            self.suspects.insert(format!(
+                "words in memory point to {} of {} in all, left out to stay within --max-size",
+                counted(left_out.len(), "more allocation"),
+                binary_size(left_out.iter().map(|span| span.bytes).sum())
+            ));
+        }
+        for why in &self.not_replayable {
+            self.writer.add_not_replayable(why.clone());
+        }
+        let stored_bytes = destination.explained(|| {
+            self.memory.write(&mut self.writer)?;
+            self.writer.finish()?;
+            destination.put_in_place(self.folder)
+        })?;
+        Ok(Recording {
+            path: destination.name.clone(),
+            folder: destination.folder.clone(),
+            device: self.device,
+            launches: self.launches,
+            memory_bytes,
+            stored_bytes,
+            seconds: (self.busy + start.elapsed()).as_secs_f64(),
+            not_replayable: self.not_replayable,
+            suspects: Vec::from_iter(self.suspects),
+        })
+    }
+}
+
+/// Of a file's images that have the kernel, the one that suits the device best.
+fn image_in_use(binary: &Binary, launch: &Launch) -> Result<Image> {
+    let target: Target = launch.target.parse().map_err(anyhow::Error::msg)?;
+    let ranked =
+        (binary.entries.iter()).filter_map(|entry| Some((entry.runs_on(&target).ok()?, entry)));
+    let mut ranked = Vec::from_iter(ranked);
+    ranked.sort_by_key(|&(rank, _)| std::cmp::Reverse(rank));
+    for (_, entry) in ranked {
+        let image = binary.load(entry)?;
+        if image
+            .kernels
+            .iter()
+            .any(|kernel| kernel.name == launch.symbol)
+        {
+            return Ok(image);
+        }
+    }
+    match binary.entries.is_empty() {
+        true => bail!("the kernel's image cannot be read: {}", binary.why_empty()),
+        false => bail!(
+            "the file that the program loaded has no cubin, PTX or hsaco of the kernel for {target}"
+        ),
+    }
+}
+
+fn recorded_launch(launch: &Launch, kernel: &Kernel, image: &str) -> Result<RecordedLaunch> {
+    let params = kernel.params.iter().map(|param| {
+        let bytes = launch
+            .arguments
+            .get(param.offset as usize..(param.offset + param.size) as usize);
+        bytes
+            .map(Vec::from)
+            .context("the driver and the image disagree on the kernel's parameters")
+    });
+    Ok(RecordedLaunch {
+        image: image.into(),
+        kernel: kernel.name.clone(),
+        grid: launch.geometry.grid,
+        block: launch.geometry.block,
+        cluster: launch.geometry.cluster,
+        cooperative: launch.is_cooperative,
+        dynamic_shared: launch.geometry.dynamic_shared,
+        stack_bytes: launch.stack.and_then(|bytes| bytes.try_into().ok()),
+        attributes: Attributes {
+            max_dyn_shared: launch.max_dynamic_shared,
+            carve_out: launch.carveout,
+            cluster_policy: launch.cluster_policy,
+            heap: launch.heap,
+        },
+        params: params.collect::<Result<_>>()?,
+    })
+}
+
+/// Says which parameters are declared as pointers and lead to nothing that is recorded.
+fn loose_pointers(kernel: &Kernel, values: &[Vec<u8>], memory: &Memory) -> Vec<String> {
+    let is_loose =
+        |address: u64| address != 0 && !memory.holds(address) && !memory.holds(address - 1);
+    let params = kernel.params.iter().zip(values).enumerate();
+    let loose = params.filter(|(_, (param, value))| {
+        param.kind == ParamKind::Pointer
+            && value[..]
+                .try_into()
+                .map(u64::from_le_bytes)
+                .is_ok_and(is_loose)
+    });
+    Vec::from_iter(loose.map(|(index, _)| {
+        format!("parameter {index} points to memory that the driver did not allocate, such as the host's own")
+    }))
+}

@@ -1,0 +1,123 @@
+//! The folder of a recording. It is filled under a hidden name, and then takes an old one's place in one step.
+
+use crate::data::file_error;
+use crate::launch::file::FILE_NAME;
+use anyhow::{Context, Result, bail, ensure};
+use rustix::fs::{CWD, RenameFlags, renameat_with};
+use rustix::io::Errno;
+use std::fs::{self, File, Permissions};
+use std::io::ErrorKind::NotFound;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{self, Path, PathBuf};
+use tempfile::TempDir;
+
+pub struct Destination {
+    /// As the user gave it.
+    pub name: String,
+    /// Absolute, and what a link points to.
+    pub folder: PathBuf,
+}
+
+impl Destination {
+    /// Refuses now what would be refused after the program has run.
+    pub fn new(path: &Path) -> Result<Self> {
+        let name = path.display().to_string();
+        let folder = path.canonicalize().or_else(|_| path::absolute(path));
+        let folder = folder
+            .with_context(|| format!("`{name}` names no folder"))?
+            .components()
+            .collect();
+        let destination = Self { name, folder };
+        destination.explained(|| destination.holds_recording())?;
+        destination.begin()?;
+        Ok(destination)
+    }
+
+    pub fn explained<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        work().with_context(|| format!("cannot write the recording {}", self.name))
+    }
+
+    /// An empty folder beside the destination, which is removed when it is dropped.
+    pub fn begin(&self) -> Result<TempDir> {
+        self.explained(|| {
+            let parent = self.folder.parent().context("it is the root folder")?;
+            ensure!(
+                parent.is_dir(),
+                "the folder {} does not exist",
+                parent.display()
+            );
+            let mut builder = tempfile::Builder::new();
+            builder
+                .prefix(".offload-")
+                .permissions(Permissions::from_mode(0o700));
+            builder.tempdir_in(parent).map_err(file_error)
+        })
+    }
+
+    /// False for a folder that is missing or empty. One with anything else in it is an error.
+    fn holds_recording(&self) -> Result<bool> {
+        ensure!(!self.folder.is_symlink(), "it is a link that leads nowhere");
+        ensure!(
+            self.folder.is_dir() || !self.folder.exists(),
+            "it is a file; name a folder"
+        );
+        let entries = match fs::read_dir(&self.folder) {
+            Err(error) if error.kind() == NotFound => return Ok(false),
+            entries => entries.map_err(file_error)?,
+        };
+        let text = fs::read_to_string(self.folder.join(FILE_NAME)).unwrap_or_default();
+        let is_recording = text.lines().any(|line| line == "[recording]");
+        let mut is_used = false;
+        for entry in entries {
+            let name = entry.map_err(file_error)?.file_name().display().to_string();
+            let is_own = name == FILE_NAME
+                || is_written_name(&name) && text.contains(&format!("\"{name}\""));
+            if !is_recording || !is_own {
+                bail!(
+                    "the folder holds {name}, which is no part of a recording; move that, or name another folder"
+                );
+            }
+            is_used = true;
+        }
+        Ok(is_used)
+    }
+
+    /// Gives the bytes that are stored.
+    pub fn put_in_place(&self, new: TempDir) -> Result<u64> {
+        let is_replacing = self.holds_recording()?;
+        let mut bytes = 0;
+        for entry in fs::read_dir(new.path()).map_err(file_error)? {
+            let file = File::open(entry?.path()).map_err(file_error)?;
+            bytes += file.metadata()?.len();
+            // The old recording must outlive any failure to get the new one onto the disk.
+            if is_replacing {
+                file.sync_data().map_err(file_error)?;
+            }
+        }
+        if !is_replacing {
+            fs::rename(new.path(), &self.folder).map_err(file_error)?;
+            return Ok(bytes);
+        }
+        match renameat_with(CWD, new.path(), CWD, &self.folder, RenameFlags::EXCHANGE) {
+            // NFS and Lustre cannot exchange. There the old one stands aside for a moment.
+            Err(Errno::INVAL | Errno::NOSYS) => {
+                let old = self.begin()?;
+                fs::rename(&self.folder, old.path()).map_err(file_error)?;
+                if let Err(error) = fs::rename(new.path(), &self.folder) {
+                    _ = fs::rename(old.keep(), &self.folder);
+                    return Err(file_error(error));
+                }
+            }
+            result => result.map_err(|errno| file_error(errno.into()))?,
+        }
+        Ok(bytes)
+    }
+}
+
+/// An edited launch file may also name a build of the user's own, which must not be removed with it.
+fn is_written_name(name: &str) -> bool {
+    let number = name
+        .strip_prefix("image")
+        .and_then(|rest| rest.split('.').next());
+    name.ends_with(".data") || number.is_some_and(|number| number.parse::<u32>().is_ok())
+}

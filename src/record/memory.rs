@@ -1,0 +1,309 @@
+//! The memory that recorded launches reach, and the search for it.
+//!
+//! Any word of the arguments, of a variable or of memory found so far may be a pointer. The driver says whether it
+//! lies in an allocation, and the whole allocation is then taken, since nothing tells how much of it a kernel uses.
+
+use super::peer::Peer;
+use super::protocol::{Question, Span};
+use crate::data::parallel::{PIECE_BYTES, in_order};
+use crate::error::fail;
+use crate::launch::file::RecordingWriter;
+use crate::text::binary_size;
+use anyhow::Result;
+use memmap2::MmapMut;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+/// Small numbers are common in data, and no device memory lies this low.
+const LOWEST_POINTER: u64 = 1 << 32;
+
+/// A part of a library's path, and how to make that library allocate less at once.
+const ALLOCATOR_SETTINGS: [(&str, &str); 3] = [
+    (
+        "jax",
+        "for JAX, set XLA_PYTHON_CLIENT_PREALLOCATE=false, or XLA_PYTHON_CLIENT_ALLOCATOR=platform",
+    ),
+    (
+        "libtorch",
+        "for PyTorch, set PYTORCH_NO_CUDA_MEMORY_CACHING=1, or expandable_segments:False in PYTORCH_ALLOC_CONF or \
+         PYTORCH_CUDA_ALLOC_CONF",
+    ),
+    (
+        "tensorflow",
+        "for TensorFlow, set TF_FORCE_GPU_ALLOW_GROWTH=true",
+    ),
+];
+
+/// An allocation, or a variable.
+struct Area {
+    span: Span,
+    /// The file of its image, and its name.
+    variable: Option<(String, String)>,
+    /// As the first launch that reaches it found it.
+    before: Option<MmapMut>,
+    /// As it was last read, if that was later.
+    latest: Option<MmapMut>,
+}
+
+impl Area {
+    fn now(&self) -> Option<&[u8]> {
+        self.latest.as_deref().or(self.before.as_deref())
+    }
+}
+
+pub struct Memory {
+    /// By address. None overlaps another.
+    areas: BTreeMap<u64, Area>,
+    max_bytes: u64,
+    pub bytes: u64,
+    /// Allocations that only other memory points to, and that would have passed the limit.
+    pub left_out: BTreeSet<Span>,
+}
+
+/// The areas that one launch reaches, by address.
+pub type Reached = BTreeSet<u64>;
+
+impl Memory {
+    pub fn new(max_bytes: u64) -> Self {
+        Self {
+            areas: BTreeMap::new(),
+            max_bytes,
+            bytes: 0,
+            left_out: BTreeSet::new(),
+        }
+    }
+
+    fn overlapping(&self, span: Span) -> impl Iterator<Item = &Area> {
+        let earlier = self.areas.range(..span.end()).rev().map(|(_, area)| area);
+        earlier.take_while(move |area| area.span.end() > span.address)
+    }
+
+    pub fn holds(&self, address: u64) -> bool {
+        self.overlapping(Span { address, bytes: 1 })
+            .next()
+            .is_some()
+    }
+
+    fn insert(&mut self, span: Span, variable: Option<(String, String)>) {
+        self.bytes += span.bytes;
+        self.areas.insert(
+            span.address,
+            Area {
+                span,
+                variable,
+                before: None,
+                latest: None,
+            },
+        );
+    }
+
+    /// False if an earlier launch has reached its bytes as plain memory.
+    pub fn add_variable(&mut self, image: &str, name: &str, span: Span) -> bool {
+        let found = self
+            .overlapping(span)
+            .next()
+            .map(|area| area.variable.is_some());
+        found.unwrap_or_else(|| {
+            self.insert(span, Some((image.into(), name.into())));
+            true
+        })
+    }
+
+    /// The parts of an allocation that no area has. Between launches it may have grown, or taken another's place.
+    fn gaps(&self, allocation: Span) -> Vec<Span> {
+        let (mut gaps, mut end) = (Vec::new(), allocation.end());
+        let taken = self.overlapping(allocation).map(|area| area.span);
+        for span in taken.chain([Span {
+            bytes: 0,
+            ..allocation
+        }]) {
+            if span.end() < end {
+                gaps.push(Span {
+                    address: span.end(),
+                    bytes: end - span.end(),
+                });
+            }
+            end = span.address;
+        }
+        gaps
+    }
+
+    /// Reads all that the arguments and the variables lead to, ahead of the launch at this position.
+    pub fn reach(
+        &mut self,
+        peer: &Peer,
+        (arguments, variables): (&[u8], &[Span]),
+        (writer, position): (&mut RecordingWriter, usize),
+    ) -> Result<Reached> {
+        let maps: String = peer.ask(Question::Maps)?;
+        let mut search = Search {
+            memory: self,
+            peer,
+            reached: Reached::new(),
+            unread: VecDeque::new(),
+        };
+        variables.iter().for_each(|&span| search.take(span));
+        // A packed structure can hold a pointer at any byte, and an end pointer lies just past its allocation.
+        let words = arguments
+            .array_windows()
+            .map(|word| u64::from_le_bytes(*word));
+        let words = Vec::from_iter(words.filter(|&word| word >= LOWEST_POINTER));
+        search.follow(words.clone(), u64::MAX)?;
+        let loose = words.into_iter().filter(|&word| !search.memory.holds(word));
+        search.follow(loose.map(|word| word - 1).collect(), u64::MAX)?;
+        search.memory.check_size(&maps)?;
+
+        let mapped = mapped_ranges(&maps);
+        while let Some(address) = search.unread.pop_front() {
+            let area = &search.memory.areas[&address];
+            let found = peer.read(area.span)?;
+            if let Some(left) = area.now() {
+                writer.add_writes(position, address, left, &found)?;
+            }
+            let max_bytes = search.memory.max_bytes;
+            in_order(
+                found.chunks(PIECE_BYTES).map(Ok),
+                |piece, (): &mut ()| Ok(pointers_in(piece, &mapped)),
+                |pointers| search.follow(pointers, max_bytes),
+            )?;
+            search.memory.keep(address, found);
+        }
+        Ok(search.reached)
+    }
+
+    fn keep(&mut self, address: u64, bytes: MmapMut) {
+        self.areas
+            .entry(address)
+            .and_modify(|area| match area.before {
+                None => area.before = Some(bytes),
+                Some(_) => area.latest = Some(bytes),
+            });
+    }
+
+    /// Reads the result of a launch.
+    pub fn read_again(&mut self, peer: &Peer, reached: &Reached) -> Result<()> {
+        for &address in reached {
+            self.keep(address, peer.read(self.areas[&address].span)?);
+        }
+        Ok(())
+    }
+
+    fn check_size(&self, maps: &str) -> Result<()> {
+        if self.bytes <= self.max_bytes {
+            return Ok(());
+        }
+        let largest = self
+            .areas
+            .values()
+            .map(|area| area.span.bytes)
+            .max()
+            .unwrap_or(0);
+        let is_any_loaded = ALLOCATOR_SETTINGS
+            .iter()
+            .any(|(library, _)| maps.contains(library));
+        let settings = ALLOCATOR_SETTINGS
+            .iter()
+            .filter(|(library, _)| !is_any_loaded || maps.contains(library));
+        fail!(
+            Refused,
+            "the launch reaches {} of memory, and --max-size is {}. Allocations are taken whole, and the largest \
+             has {}. Raise --max-size, or make the program allocate in smaller pieces:\n  {}",
+            binary_size(self.bytes),
+            binary_size(self.max_bytes),
+            binary_size(largest),
+            Vec::from_iter(settings.map(|(_, setting)| *setting)).join("\n  ")
+        )
+    }
+
+    pub fn write(self, writer: &mut RecordingWriter) -> Result<()> {
+        for (address, area) in self.areas {
+            let (before, after) = (
+                area.before.as_deref().unwrap_or_default(),
+                area.now().unwrap_or_default(),
+            );
+            match &area.variable {
+                Some((image, name)) => {
+                    writer.add_variable((image, name), address, before, after)?
+                }
+                None => writer.add_memory(address, before, after)?,
+            }
+        }
+        Ok(())
+    }
+}
+
+struct Search<'a> {
+    memory: &'a mut Memory,
+    peer: &'a Peer<'a>,
+    reached: Reached,
+    unread: VecDeque<u64>,
+}
+
+impl Search<'_> {
+    fn take(&mut self, span: Span) {
+        let addresses = self.memory.overlapping(span).map(|area| area.span.address);
+        self.unread
+            .extend(addresses.filter(|&address| self.reached.insert(address)));
+    }
+
+    /// Takes the allocations that the words point into, as far as all memory stays within `max_bytes`. A word in
+    /// memory may be left over from an earlier use, so the replay gets to show whether one that is left out matters.
+    fn follow(&mut self, mut words: Vec<u64>, max_bytes: u64) -> Result<()> {
+        words.sort_unstable();
+        words.retain(|&address| {
+            let area = self.memory.overlapping(Span { address, bytes: 1 }).next();
+            match area.map(|area| (area.span, area.variable.is_some())) {
+                Some((span, true)) => {
+                    self.take(span);
+                    false
+                }
+                Some((span, false)) => !self.reached.contains(&span.address),
+                None => true,
+            }
+        });
+        if words.is_empty() {
+            return Ok(());
+        }
+        for allocation in self.peer.ask::<Vec<Span>>(Question::Allocations(words))? {
+            let gaps = self.memory.gaps(allocation);
+            if self.memory.bytes + gaps.iter().map(|gap| gap.bytes).sum::<u64>() > max_bytes {
+                self.memory.left_out.insert(allocation);
+                continue;
+            }
+            gaps.into_iter()
+                .for_each(|gap| self.memory.insert(gap, None));
+            self.take(allocation);
+        }
+        Ok(())
+    }
+}
+
+/// A driver reserves the addresses of device memory in the process too. The ranges come in order.
+fn mapped_ranges(maps: &str) -> Vec<Span> {
+    let range = |line: &str| {
+        let (start, end) = line.split(' ').next()?.split_once('-')?;
+        let [address, end] = [start, end].map(|text| u64::from_str_radix(text, 16).ok());
+        Some(Span {
+            address: address?,
+            bytes: end?.checked_sub(address?)?,
+        })
+    };
+    let is_likely = |span: &Span| (LOWEST_POINTER..1 << 63).contains(&span.address);
+    maps.lines().filter_map(range).filter(is_likely).collect()
+}
+
+fn pointers_in(bytes: &[u8], mapped: &[Span]) -> Vec<u64> {
+    let (Some(first), Some(last)) = (mapped.first(), mapped.last()) else {
+        return Vec::new();
+    };
+    let (low, width) = (first.address, last.end() - first.address);
+    let mut pointers = Vec::new();
+    for word in bytes.as_chunks().0 {
+        let word = u64::from_le_bytes(*word);
+        if word.wrapping_sub(low) < width
+            && mapped[mapped.partition_point(|span| span.end() <= word)].holds(word)
+        {
+            pointers.push(word);
+        }
+    }
+    pointers
+}

@@ -1,0 +1,45 @@
+//! Asks the shim about a launch that it holds back.
+
+use super::protocol::{Question, Span, WINDOW_BYTES};
+use super::shared::Shared;
+use super::wire::{Wire, receive, send};
+use crate::data::parallel::fill_pieces;
+use crate::text::binary_size;
+use anyhow::{Context, Result, anyhow};
+use memmap2::{Advice, MmapMut};
+use std::os::unix::net::UnixStream;
+
+pub struct Peer<'a> {
+    pub socket: &'a UnixStream,
+    pub shared: &'a Shared,
+}
+
+impl Peer<'_> {
+    pub fn ask<T: Wire>(&self, question: Question) -> Result<T> {
+        let answer = send(self.socket, &question).and_then(|()| receive(self.socket));
+        let answer: Result<T, String> =
+            answer.map_err(|_| anyhow!("the program ended in the middle of the launch"))?;
+        answer.map_err(anyhow::Error::msg)
+    }
+
+    /// A copy of some device memory.
+    pub fn read(&self, span: Span) -> Result<MmapMut> {
+        let mut copy = MmapMut::map_anon(span.bytes as usize)
+            .with_context(|| format!("the host has no room for {}", binary_size(span.bytes)))?;
+        // Faults on small pages would take longer than the copy.
+        _ = copy.advise(Advice::HugePage);
+        for (address, part) in (span.address..)
+            .step_by(WINDOW_BYTES)
+            .zip(copy.chunks_mut(WINDOW_BYTES))
+        {
+            let bytes = part.len() as u64;
+            self.ask::<()>(Question::Read(Span { address, bytes }))?;
+            let window = self.shared.window();
+            fill_pieces(part, |offset, piece| {
+                piece.copy_from_slice(&window[offset as usize..][..piece.len()]);
+                Ok(())
+            })?;
+        }
+        Ok(copy)
+    }
+}
