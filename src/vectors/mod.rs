@@ -54,6 +54,8 @@ pub trait Vectors: Copy + 'static {
 
     /// Rounds singles to nearest even, and gives each half's bits in a word.
     fn narrow_to_halves(self, singles: Self::Words) -> Self::Words;
+    /// Widens the half in each word's low 16 bits to a single. A signalling NaN becomes quiet.
+    fn widen_halves(self, halves: Self::Words) -> Self::Words;
 
     #[inline(always)]
     fn load(self, words: &[u32]) -> Self::Words {
@@ -219,6 +221,8 @@ mod tests {
                     .into()
             };
             assert_eq!(out(v.narrow_to_halves(x)), array(&half));
+            let single = |i: usize| half::f16::from_bits(a[i] as u16).to_f32_const().to_bits();
+            assert_eq!(out(v.widen_halves(x)), array(&single));
             let mut masked = b.clone();
             // SAFETY: it is as long as a vector.
             unsafe { v.store_masked(bits, x, masked.as_mut_ptr().cast()) };

@@ -30,6 +30,11 @@ impl Vectors for Portable {
     }
 
     #[inline(always)]
+    fn widen_halves(self, halves: Words) -> Words {
+        halves.map(|bits| half::f16::from_bits(bits as u16).to_f32_const().to_bits())
+    }
+
+    #[inline(always)]
     fn splat(self, word: u32) -> Words {
         [word; 4]
     }

@@ -144,6 +144,11 @@ vectors! {
     fn narrow_to_halves(singles: __m256i) -> __m256i {
         _mm256_cvtepu16_epi32(_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(_mm256_castsi256_ps(singles)))
     }
+    fn widen_halves(halves: __m256i) -> __m256i {
+        let low = _mm256_and_si256(halves, _mm256_set1_epi32(0xffff));
+        let packed = _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256::<1>(low));
+        _mm256_castps_si256(_mm256_cvtph_ps(packed))
+    }
     fn join(group: impl Fn(usize) -> [u32; 4]) -> __m256i { _mm256_setr_m128i(quad(group(0)), quad(group(1))) }
 }
 
@@ -165,6 +170,7 @@ vectors! {
     fn narrow_to_halves(singles: __m512i) -> __m512i {
         _mm512_cvtepu16_epi32(_mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(_mm512_castsi512_ps(singles)))
     }
+    fn widen_halves(halves: __m512i) -> __m512i { _mm512_castps_si512(_mm512_cvtph_ps(_mm512_cvtepi32_epi16(halves))) }
     fn join(group: impl Fn(usize) -> [u32; 4]) -> __m512i {
         let low = _mm256_setr_m128i(quad(group(0)), quad(group(1)));
         _mm512_inserti64x4::<1>(_mm512_castsi256_si512(low), _mm256_setr_m128i(quad(group(2)), quad(group(3))))

@@ -14,13 +14,11 @@ use crate::emulator::engine::convoy::Convoy;
 use crate::emulator::engine::incident::Executed;
 use crate::emulator::engine::op::Action;
 use crate::emulator::engine::registers::Rows;
-use crate::emulator::engine::row::{ROW_LANES, Row, RowId};
+use crate::emulator::engine::row::{ROW_LANES, Row, RowId, vector_starts};
 use crate::emulator::engine::spaces::Spaces;
 use crate::emulator::engine::wave::{Scalar, Wave};
 use crate::emulator::meanings::float::low_word;
-use crate::emulator::meanings::halves::{
-    bf16_to_f32, f16_to_f32, f32_to_bf16, f32_to_f16, round_to_odd,
-};
+use crate::emulator::meanings::halves::{bf16_to_f32, f32_to_bf16, f32_to_f16, round_to_odd};
 use crate::vectors::Vectors;
 use std::cell::Cell;
 
@@ -52,7 +50,13 @@ impl Element {
 
     /// The values `shift` bits up in a row, or in two for doubles. A double holds every kind exactly.
     #[inline(always)]
-    fn widen<'a>(self, rows: impl Fn(usize) -> &'a Row, shift: u32, values: &mut Values) {
+    fn widen<'a, V: Vectors>(
+        self,
+        v: V,
+        rows: impl Fn(usize) -> &'a Row,
+        shift: u32,
+        values: &mut Values,
+    ) {
         #[inline(always)]
         fn each(row: &Row, shift: u32, values: &mut Values, value: impl Fn(u32) -> f64) {
             for lane in 0..ROW_LANES {
@@ -69,7 +73,14 @@ impl Element {
             }
             Self::F32 => each(row, 0, values, |word| f32::from_bits(word).into()),
             Self::ShortF32 => each(row, 0, values, |word| f32::from_bits(word & !0x1fff).into()),
-            Self::F16 => each(row, shift, values, |word| f16_to_f32(word).into()),
+            Self::F16 => {
+                let mut singles = Row::default();
+                for first in vector_starts::<V>() {
+                    let halves = v.shift_right(v.load(&row[first..]), v.splat(shift));
+                    v.store(v.widen_halves(halves), &mut singles[first..]);
+                }
+                each(&singles, 0, values, |word| f32::from_bits(word).into())
+            }
             Self::Bf16 => each(row, shift, values, |word| bf16_to_f32(word).into()),
             Self::Micro(format) if shift as usize + self.bits() > 32 => {
                 for lane in 0..ROW_LANES {
@@ -187,18 +198,11 @@ impl Matrix {
         v.call(
             #[inline(always)]
             || {
-                for (&(row, shift), values) in self
-                    .positions
-                    .iter()
-                    .zip(values.chunks_exact_mut(wave.halves.len()))
-                {
-                    for (half, values) in wave.halves.iter().zip(values) {
-                        self.element.widen(
-                            |word| &half.rows[usize::from(row) + word],
-                            shift,
-                            values,
-                        );
-                    }
+                // The commonest elements get loops of their own, with no choice inside.
+                match self.element {
+                    Element::F16 => self.widen(v, Element::F16, wave, values),
+                    Element::F32 => self.widen(v, Element::F32, wave, values),
+                    other => self.widen(v, other, wave, values),
                 }
                 if self.negated {
                     values
@@ -211,15 +215,31 @@ impl Matrix {
     }
 
     #[inline(always)]
+    fn widen<V: Vectors>(&self, v: V, element: Element, wave: &Wave, values: &mut [Values]) {
+        let halves = wave.halves.len();
+        for (number, half) in wave.halves.iter().enumerate() {
+            for (index, &(row, shift)) in self.positions.iter().enumerate() {
+                let rows = |word| &half.rows[usize::from(row) + word];
+                element.widen(v, rows, shift, &mut values[index * halves + number]);
+            }
+        }
+    }
+
+    #[inline(always)]
     fn write(&self, wave: &mut Wave, values: &[Values], saturates: bool) {
-        for (&(row, shift), values) in self
-            .positions
-            .iter()
-            .zip(values.chunks_exact(wave.halves.len()))
-        {
-            for (half, values) in wave.halves.iter_mut().zip(values) {
-                self.element
-                    .narrow(&mut half.rows, row.into(), shift, values, saturates);
+        match self.element {
+            Element::F32 => self.narrow(Element::F32, wave, values, saturates),
+            other => self.narrow(other, wave, values, saturates),
+        }
+    }
+
+    #[inline(always)]
+    fn narrow(&self, element: Element, wave: &mut Wave, values: &[Values], saturates: bool) {
+        let halves = wave.halves.len();
+        for (number, half) in wave.halves.iter_mut().enumerate() {
+            for (index, &(row, shift)) in self.positions.iter().enumerate() {
+                let values = &values[index * halves + number];
+                element.narrow(&mut half.rows, row.into(), shift, values, saturates);
             }
         }
     }
@@ -232,7 +252,8 @@ pub enum Addend {
 }
 
 /// In every layout, up to 16 neighbours in a row of the second factor or of the result lie in
-/// neighbouring lanes, and the rows of a block are a multiple of 4.
+/// neighbouring lanes, and the rows of a block are a multiple of 4. Each four rows of the first factor lie
+/// within 32 lanes, at the same distances for every depth.
 pub struct Product {
     /// Of one block: rows, columns and depth.
     pub shape: [usize; 3],
@@ -310,7 +331,7 @@ impl Product {
                 );
                 self.result
                     .element
-                    .widen(|word| &rows[word], 0, &mut values);
+                    .widen(v, |word| &rows[word], 0, &mut values);
                 sums.fill(values);
             }
         }
@@ -366,13 +387,20 @@ impl Product {
                 for row in 0..ROWS {
                     tile[row].copy_from_slice(&sums[of_sums(row)..][..COLUMNS]);
                 }
+                let of_a = &a_indices[block * (depth - 1) * rows + top..];
+                let of_b = &b_indices[block * depth * columns + left..];
+                let a_rows: [&[f64]; ROWS] = std::array::from_fn(|row| {
+                    &a[usize::from(of_a[row] - of_a[0])..][..MOST_VALUES]
+                });
                 for k in 0..depth {
-                    let b = &b[place(b_indices[(block * depth + k) * columns + left])..][..COLUMNS];
-                    let of_a =
-                        &a_indices[(block * depth + k) * rows + top - block * rows..][..ROWS];
+                    let (a_place, b_place) = (place(of_a[k * rows]), place(of_b[k * columns]));
+                    let b = &b[b_place..][..COLUMNS];
                     for row in 0..ROWS {
-                        // Checking this index is quicker than masking it, which the compiler does in a vector.
-                        let a = a[usize::from(of_a[row])];
+                        debug_assert_eq!(
+                            of_a[k * rows + row] - of_a[row],
+                            of_a[k * rows] - of_a[0]
+                        );
+                        let a = a_rows[row][a_place];
                         for column in 0..COLUMNS {
                             tile[row][column] = step(a, b[column], tile[row][column]);
                         }
