@@ -50,7 +50,7 @@ complete -c offload -n "__fish_offload_using_subcommand run" -l block -d 'Thread
 complete -c offload -n "__fish_offload_using_subcommand run" -l dyn-shared -d 'Dynamic shared memory per group: 256, 48KiB or max [default: LIBOMPTARGET_SHARED_MEMORY_SIZE for OpenMP, a Triton sidecar, else 0]' -r
 complete -c offload -n "__fish_offload_using_subcommand run" -l cluster -d 'Groups per cluster (NVIDIA sm_90 and later)' -r
 complete -c offload -n "__fish_offload_using_subcommand run" -l stack -d 'Stack per thread, beyond the kernel\'s fixed private memory [default: LIBOMPTARGET_STACK_SIZE for OpenMP, else 16KiB for an AMD kernel that is marked as needing one, and the driver\'s on NVIDIA]' -r
-complete -c offload -n "__fish_offload_using_subcommand run" -l jobs -d 'Host threads for the emulator; 1 is deterministic [default: every core]' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -l jobs -d 'Host threads for the emulator and for data; 1 is deterministic [default: every core]' -r
 complete -c offload -n "__fish_offload_using_subcommand run" -l buffer -d 'A named buffer that is no argument, for ptr=NAME to point to' -r
 complete -c offload -n "__fish_offload_using_subcommand run" -l global -d 'Set a device variable to a value written as an argument is' -r
 complete -c offload -n "__fish_offload_using_subcommand run" -l seed -d 'The seed of the normal and uniform fills' -r
@@ -113,7 +113,7 @@ complete -c offload -n "__fish_offload_using_subcommand bench" -l block -d 'Thre
 complete -c offload -n "__fish_offload_using_subcommand bench" -l dyn-shared -d 'Dynamic shared memory per group: 256, 48KiB or max [default: LIBOMPTARGET_SHARED_MEMORY_SIZE for OpenMP, a Triton sidecar, else 0]' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l cluster -d 'Groups per cluster (NVIDIA sm_90 and later)' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l stack -d 'Stack per thread, beyond the kernel\'s fixed private memory [default: LIBOMPTARGET_STACK_SIZE for OpenMP, else 16KiB for an AMD kernel that is marked as needing one, and the driver\'s on NVIDIA]' -r
-complete -c offload -n "__fish_offload_using_subcommand bench" -l jobs -d 'Host threads for the emulator; 1 is deterministic [default: every core]' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l jobs -d 'Host threads for the emulator and for data; 1 is deterministic [default: every core]' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l buffer -d 'A named buffer that is no argument, for ptr=NAME to point to' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l global -d 'Set a device variable to a value written as an argument is' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l seed -d 'The seed of the normal and uniform fills' -r
@@ -189,7 +189,7 @@ complete -c offload-run -l block -d 'Threads per group [default: what the kernel
 complete -c offload-run -l dyn-shared -d 'Dynamic shared memory per group: 256, 48KiB or max [default: LIBOMPTARGET_SHARED_MEMORY_SIZE for OpenMP, a Triton sidecar, else 0]' -r
 complete -c offload-run -l cluster -d 'Groups per cluster (NVIDIA sm_90 and later)' -r
 complete -c offload-run -l stack -d 'Stack per thread, beyond the kernel\'s fixed private memory [default: LIBOMPTARGET_STACK_SIZE for OpenMP, else 16KiB for an AMD kernel that is marked as needing one, and the driver\'s on NVIDIA]' -r
-complete -c offload-run -l jobs -d 'Host threads for the emulator; 1 is deterministic [default: every core]' -r
+complete -c offload-run -l jobs -d 'Host threads for the emulator and for data; 1 is deterministic [default: every core]' -r
 complete -c offload-run -l buffer -d 'A named buffer that is no argument, for ptr=NAME to point to' -r
 complete -c offload-run -l global -d 'Set a device variable to a value written as an argument is' -r
 complete -c offload-run -l seed -d 'The seed of the normal and uniform fills' -r

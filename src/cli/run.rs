@@ -110,7 +110,7 @@ pub struct ShapeArgs {
     #[arg(long, value_name = "BYTES", value_parser = values::size, allow_negative_numbers = true)]
     pub stack: Option<u64>,
 
-    /// Host threads for the emulator; 1 is deterministic [default: every core]
+    /// Host threads for the emulator and for data; 1 is deterministic [default: every core]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     pub jobs: Option<NonZeroUsize>,
 }

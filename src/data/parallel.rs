@@ -2,7 +2,9 @@
 
 use anyhow::{Context, Result};
 use std::collections::VecDeque;
+use std::num::NonZeroUsize;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread;
 
@@ -11,6 +13,14 @@ pub const PIECE_BYTES: usize = 1 << 20;
 
 /// Each thread holds a few pieces, and more threads than this would only wait for memory.
 const MAX_THREADS: usize = 16;
+
+static THREAD_LIMIT: AtomicUsize = AtomicUsize::new(MAX_THREADS);
+
+/// Holds all later work on arrays to so many threads. `None` allows every core.
+pub fn limit_threads(limit: Option<NonZeroUsize>) {
+    let limit = limit.map_or(MAX_THREADS, |limit| limit.get().min(MAX_THREADS));
+    THREAD_LIMIT.store(limit, Relaxed);
+}
 
 /// The offset and length of each piece of so many bytes.
 pub fn pieces(bytes: u64) -> impl Iterator<Item = (u64, usize)> {
@@ -30,10 +40,9 @@ pub fn in_order<Job: Send, Done: Send, Scratch: Default>(
     mut finish: impl FnMut(Done) -> Result<()>,
 ) -> Result<()> {
     // Asking for the number of cores reads several files, which a small array should not pay for.
-    let threads = match jobs.size_hint().0 / 2 {
+    let threads = match THREAD_LIMIT.load(Relaxed).min(jobs.size_hint().0 / 2) {
         0 | 1 => 1,
-        most => thread::available_parallelism()
-            .map_or(1, |cores| cores.get().min(most).min(MAX_THREADS)),
+        most => thread::available_parallelism().map_or(1, |cores| cores.get().min(most)),
     };
     if threads == 1 {
         let mut scratch = Scratch::default();

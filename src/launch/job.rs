@@ -13,6 +13,7 @@ use super::verify::readback::read_back;
 use super::verify::{evidence, save, stopped};
 use crate::backends::Device;
 use crate::data::Tolerance;
+use crate::data::parallel;
 use crate::fail;
 use crate::finding::Completion;
 use anyhow::{Context as _, Result, ensure};
@@ -49,6 +50,7 @@ impl Job {
 
     /// Does all of the job but its timing, and gives what is to be timed if the checks passed.
     pub(super) fn check(&self, context: &mut Context) -> (Outcome, Option<Candidate>) {
+        parallel::limit_threads(self.request.emulation.jobs);
         let outcome = Outcome {
             dry_run: self.dry_run,
             ..Outcome::default()
