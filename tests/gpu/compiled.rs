@@ -18,12 +18,13 @@ pub const NVCC: Named = named![
 
 pub const NVCC_SM_90: Named = named![
     clusters_run_and_an_odd_grid_is_refused,
-    a_tensor_map_is_refused_by_name
+    a_tensor_map_gives_the_box_that_numpy_cuts
 ];
 
 pub const TRITON: Named = named![
     a_triton_softmax_needs_only_the_users_arguments,
-    a_kernel_is_found_in_inductors_cache
+    a_kernel_is_found_in_inductors_cache,
+    tritons_descriptors_are_built_on_the_host_and_on_the_device
 ];
 
 /// A folder under the build's own, with NumPy's references in it.
@@ -142,10 +143,52 @@ fn clusters_run_and_an_odd_grid_is_refused(_: &Rig) {
         .reports("cluster misconfiguration");
 }
 
-fn a_tensor_map_is_refused_by_name(_: &Rig) {
-    feature("with_tensor_map")
-        .exits(2)
-        .says("takes a tensor map");
+fn a_tensor_map_gives_the_box_that_numpy_cuts(_: &Rig) {
+    for (kernel, count, corner, map, expected) in [
+        ("value", 512, [3, 8], "a,box=16x32", "box"),
+        (
+            "pointer",
+            512,
+            [3, 8],
+            "a,box=16x32,l2-promotion=256",
+            "box",
+        ),
+        ("value", 512, [3, 8], "a,box=16x32,swizzle=128", "swizzled"),
+        (
+            "value",
+            256,
+            [3, 8],
+            "a,box=16x32,element-strides=2x1",
+            "stepped",
+        ),
+        (
+            "value",
+            512,
+            [0, 0],
+            "a+4640,shape=9x20,strides=384x1,box=16x32,fill=nan",
+            "padded",
+        ),
+    ] {
+        let [row, column] = corner;
+        feature(&format!(
+            "box_by_{kernel} out:{count}xf32 i32={count} i32={row} i32={column} tensormap={map} \
+             --buffer a:@a.npy --block 1 --expect out=@{expected}.npy"
+        ))
+        .exits(0);
+    }
+}
+
+fn tritons_descriptors_are_built_on_the_host_and_on_the_device(_: &Rig) {
+    let folder = prepared("descriptors", &["descriptors"]);
+    let tensors = "a:@a16.npy b:@b16.npy c:384x384xf32 i32=384";
+    for kernel in ["on_host", "on_device"] {
+        let checks = "--grid 6,6 --expect c=@product16.npy --atol 1e-3 --samples 5";
+        within(
+            &folder,
+            &format!("offload bench cache -k {kernel} {tensors} {checks}"),
+        )
+        .exits(0);
+    }
 }
 
 fn a_triton_softmax_needs_only_the_users_arguments(_: &Rig) {
