@@ -39,6 +39,13 @@ const SWIZZLE: Bits = bits(8, 13, 2);
 const FILL: Bits = bits(8, 15, 1);
 const ROUNDS_TO_TF32: Bits = bits(8, 16, 1);
 const L2_PROMOTION: Bits = bits(8, 17, 2);
+/// Of unknown meaning, and never set for sm_90. See [`TensorMap::mend`].
+const UNSAFE_WHEN_SMALL: Bits = bits(8, 21, 1);
+const CLEARED_WITH_SWIZZLE: Bits = bits(8, 22, 1);
+
+/// The driver derives these two. `tensormap.replace` leaves them alone, so no copy can depend on them.
+const BOX_BYTES: Bits = bits(64, 0, 32);
+const SHARED_ALIGNMENT: Bits = bits(72, 0, 32);
 
 /// A stride is kept in units of 16 bytes, as its low 32 bits and its high 4.
 fn stride(ordinal: usize) -> [Bits; 2] {
@@ -108,16 +115,17 @@ impl Field {
                 high.set(map, value >> 36);
             }
             Self::ElementStride(axis) => element_stride(axis).set(map, less_one),
-            Self::Elemtype => {
-                let (stored, rounds) = match value {
-                    11 | 12 => (value - 4, 1),
-                    _ => (value, 0),
-                };
-                ELEMENT.set(map, stored);
-                ROUNDS_TO_TF32.set(map, rounds);
+            // TF32 is `f32` with a flag, which no other type takes back.
+            Self::Elemtype if matches!(value, 11 | 12) => {
+                ELEMENT.set(map, value - 4);
+                ROUNDS_TO_TF32.set(map, 1);
             }
+            Self::Elemtype => ELEMENT.set(map, value),
             Self::InterleaveLayout => INTERLEAVE.set(map, value),
-            Self::SwizzleMode => SWIZZLE.set(map, value),
+            Self::SwizzleMode => {
+                SWIZZLE.set(map, value);
+                CLEARED_WITH_SWIZZLE.set(map, 0);
+            }
             Self::FillMode => FILL.set(map, value),
         }
     }
@@ -144,7 +152,17 @@ impl TensorMap {
             }
         }
         L2_PROMOTION.set(&mut map, self.l2_promotion as u64);
+        BOX_BYTES.set(&mut map, self.nominal_box_bytes());
+        SHARED_ALIGNMENT.set(&mut map, (8 * self.swizzle.bytes()).max(16));
         map
+    }
+
+    /// Corrects what a driver of this CUDA version, such as 13000, made of the map. Up to 13.1 it can set a
+    /// bit that is wrong for a tensor below 128 KiB, which CUTLASS and Triton clear too.
+    pub fn mend(&self, map: &mut [u8; BYTES], version: i32) {
+        if version <= 13010 && self.span() < 128 << 10 {
+            UNSAFE_WHEN_SMALL.set(map, 0);
+        }
     }
 
     /// Reads a map that the driver or a kernel made. The error says what the bytes are instead, to follow

@@ -7,6 +7,9 @@ const STRIDE_LIMIT: u64 = 1 << 40;
 const LONGEST_BOX: u64 = 256;
 const LARGEST_ELEMENT_STRIDE: u64 = 8;
 
+/// The shared memory of an sm_90 multiprocessor. `cuda.h` does not state this limit.
+const LARGEST_BOX_BYTES: u64 = 228 << 10;
+
 /// The engine moves this many bytes at a time.
 const GRANULE: u64 = 16;
 
@@ -74,13 +77,18 @@ impl TensorMap {
     fn check_box(&self) -> Result<(), String> {
         let size = self.element.bytes();
         let (row, swizzle) = (self.axes[0].box_length * size, self.swizzle.bytes());
+        require!(
+            row.is_multiple_of(GRANULE),
+            "a row of the box has {row} bytes, which is no multiple of {GRANULE}; make its innermost axis a \
+             multiple of {} elements",
+            GRANULE / size
+        );
+        let bytes = self.nominal_box_bytes();
+        require!(
+            bytes <= LARGEST_BOX_BYTES,
+            "the box has {bytes} bytes, and shared memory holds at most {LARGEST_BOX_BYTES}; use a smaller box"
+        );
         if self.interleave == Interleave::None {
-            require!(
-                row.is_multiple_of(GRANULE),
-                "a row of the box has {row} bytes, which is no multiple of {GRANULE}; make its innermost axis a \
-                 multiple of {} elements",
-                GRANULE / size
-            );
             require!(
                 self.swizzle == Swizzle::None || row <= swizzle,
                 "a row of the box has {row} bytes, more than the swizzle's {swizzle}; give its innermost axis at \
@@ -93,6 +101,7 @@ impl TensorMap {
                 rank >= 3,
                 "an interleaved tensor needs 3 axes or more, and this has {rank}"
             );
+            // `cuda.h` demands this, though driver 580 does not check it.
             require!(
                 self.interleave != Interleave::Bytes32 || self.swizzle == Swizzle::Bytes32,
                 "an interleave of 32 bytes needs a swizzle of 32"

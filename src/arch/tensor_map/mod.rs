@@ -156,6 +156,12 @@ impl L2Promotion {
 }
 
 impl TensorMap {
+    /// The size of a box as the driver counts it, which rounds down where a copy rounds up.
+    fn nominal_box_bytes(&self) -> u64 {
+        let lengths = (self.axes.iter()).map(|axis| axis.box_length / axis.element_stride);
+        self.element.bytes() * lengths.product::<u64>()
+    }
+
     /// The bytes from the tensor's address to the end of its last element.
     pub fn span(&self) -> u64 {
         let reach = |axis: &Axis| axis.length.saturating_sub(1).saturating_mul(axis.stride);

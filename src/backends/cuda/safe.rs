@@ -57,6 +57,7 @@ impl Driver {
                 map.fill as c_int,
             )
         }?;
+        map.mend(&mut encoded.0, self.cuDriverGetVersion()?);
         Ok(encoded.0)
     }
 

@@ -68,6 +68,7 @@ fn each_limit_of_a_tensor_map_is_named() {
             "a stride of 120 bytes is no multiple of 16",
         ),
         ("64x64xf16", "a,box=257x8", "may have 1 to 256"),
+        ("64x64xf32", "a,box=229x256", "holds at most 233472"),
         ("64x64xf16", "a,box=0x8", "may have 1 to 256"),
         ("64x64xf16", "a,box=8x4", "a multiple of 8 elements"),
         ("64x64xf16", "a,box=8x64,swizzle=64", "at most 32 elements"),
