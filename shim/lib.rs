@@ -6,6 +6,7 @@
 #![allow(unsafe_code, dead_code)]
 
 mod cuda;
+mod hsa;
 mod lock;
 mod protocol;
 mod recorder;

@@ -94,8 +94,9 @@ message! {
         pub module: u64,
         pub symbol: String,
         pub geometry: Geometry,
-        /// The whole argument block.
+        /// The whole argument block, unless there is a `dispatch`.
         pub arguments: Vec<u8>,
+        pub dispatch: Option<Dispatch>,
         pub is_cooperative: bool,
         /// The percentage of the L1 cache that is preferred as shared memory.
         pub carveout: Option<u32>,
@@ -109,6 +110,21 @@ message! {
         pub stack: Option<u64>,
         /// What would explain a replay that goes wrong.
         pub suspects: Vec<String>,
+    }
+}
+
+message! {
+    /// What only a launch on AMD has.
+    #[derive(Clone, Copy, Debug)]
+    pub struct Dispatch {
+        /// Where the image was loaded. Its variables lie there as they do in the file.
+        pub code: Span,
+        /// The address of the argument block.
+        pub arguments: u64,
+        /// The grid in threads, which may end within a group.
+        pub threads: [u32; 3],
+        /// For each thread, with its stack.
+        pub private_bytes: u32,
     }
 }
 

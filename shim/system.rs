@@ -15,6 +15,7 @@ unsafe extern "C" {
     pub fn dlvsym(library: *mut c_void, name: *const c_char, version: *const c_char)
     -> *mut c_void;
     pub safe fn dlerror() -> *const c_char;
+    fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
     fn dlopen(name: *const c_char, flags: c_int) -> *mut c_void;
     fn dl_iterate_phdr(
         visit: extern "C" fn(&LoadedObject, usize, &[usize; 2]) -> c_int,
@@ -65,6 +66,14 @@ pub fn loaded_library(name: &CStr) -> Option<*mut c_void> {
     const LAZY_WITHOUT_LOADING: c_int = 1 | 4;
     // SAFETY: the name ends in NUL, and no code is loaded.
     Some(unsafe { dlopen(name.as_ptr(), LAZY_WITHOUT_LOADING) }).filter(|it| !it.is_null())
+}
+
+/// Whether a library that the program has loaded has this symbol.
+pub fn exports(library: &CStr, symbol: &CStr) -> Option<bool> {
+    // SAFETY: the handle is the loader's, and the name ends in NUL. A failure's message is not left for the program.
+    let address = unsafe { dlsym(loaded_library(library)?, symbol.as_ptr()) };
+    dlerror();
+    Some(!address.is_null())
 }
 
 /// True for bytes in a read-only segment of the program or of a library.

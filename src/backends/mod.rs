@@ -3,7 +3,7 @@
 //! Validation, geometry and the OpenMP set-up happen once, in `launch`. A back end trusts what it
 //! is given and reports only what its driver says.
 
-mod amd;
+pub mod amd;
 pub mod cuda;
 mod device_info;
 mod diagnosis;

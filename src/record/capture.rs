@@ -1,11 +1,13 @@
 //! A recording in the making: one held launch after another, and then the files.
 
 use super::destination::Destination;
+use super::hsa;
 use super::memory::Memory;
 use super::peer::Peer;
 use super::protocol::{Launch, Question, Span};
 use super::summary::{Recording, TakenLaunch};
 use crate::arch::Target;
+use crate::backends::Region;
 use crate::image::{Binary, Format, Image, Kernel, ParamKind};
 use crate::launch::file::{Attributes, RecordedLaunch, RecordingWriter, Source};
 use crate::text::{binary_size, counted};
@@ -19,7 +21,7 @@ use tempfile::TempDir;
 struct Module {
     /// In the recording.
     file: String,
-    kernels: Vec<Kernel>,
+    image: Image,
     variables: Vec<Span>,
 }
 
@@ -70,12 +72,15 @@ impl Capture {
             self.modules.insert(launch.module, module);
         }
         let module = &self.modules[&launch.module];
-        let kernel = module
-            .kernels
-            .iter()
-            .find(|kernel| kernel.name == launch.symbol);
+        let kernel = (module.image.kernels.iter()).find(|kernel| kernel.name == launch.symbol);
         let kernel = kernel.context("the kernel's image does not list it")?;
-        let recorded = recorded_launch(launch, kernel, &module.file)?;
+        let mut launch = launch.clone();
+        let lacks = hsa::complete(&mut launch, &module.image, kernel, peer)?;
+        self.not_replayable.extend(lacks);
+        let mut recorded = recorded_launch(&launch, kernel, &module.file)?;
+        if let Some(param) = hsa::rebuilt_param(&module.image, kernel) {
+            recorded.params[param].clear();
+        }
         let place = (&mut self.writer, self.launches.len());
         let reached = self
             .memory
@@ -115,15 +120,23 @@ impl Capture {
         } else {
             "fatbin"
         };
-        let file = self.writer.add_image(&bytes, extension, None)?;
+        let code = launch.dispatch.map(|dispatch| dispatch.code);
+        let loaded = code.map(|Span { address, bytes }| Region { address, bytes });
+        let file = self.writer.add_image(&bytes, extension, loaded)?;
 
-        let names = Vec::from_iter(image.variables().map(|variable| variable.name.to_owned()));
-        let spans: Vec<Option<Span>> = peer.ask(Question::Variables(names.clone()))?;
+        let found = match code {
+            Some(code) => hsa::variables(&image, code)?,
+            None => {
+                let names = Vec::from_iter(image.variables().map(|it| it.name.to_owned()));
+                let spans: Vec<Option<Span>> = peer.ask(Question::Variables(names.clone()))?;
+                names.into_iter().zip(spans).collect()
+            }
+        };
         let mut variables = Vec::new();
         // The driver gives no address for shared memory, nor for what the compiler made for itself.
-        for (name, span) in names.iter().zip(spans) {
+        for (name, span) in found {
             match span.filter(|span| span.bytes > 0) {
-                Some(span) if self.memory.add_variable(&file, name, span) => variables.push(span),
+                Some(span) if self.memory.add_variable(&file, &name, span) => variables.push(span),
                 Some(_) => (self.not_replayable).push(format!(
                     "an earlier launch from another image points to the variable {name}"
                 )),
@@ -132,7 +145,7 @@ impl Capture {
         }
         Ok(Module {
             file,
-            kernels: image.kernels,
+            image,
             variables,
         })
     }

@@ -6,6 +6,7 @@
 
 mod capture;
 mod destination;
+mod hsa;
 mod memory;
 mod peer;
 mod program;

@@ -66,6 +66,9 @@ impl Supervisor {
             .env(SOCKET_VARIABLE, socket);
         // A library that the user preloads stays first, and finds the shim in place of the driver.
         append(&mut command, "LD_PRELOAD", ":", shim);
+        // ROCr calls into the tools that are named here. With a profiler registered it does so only on request.
+        append(&mut command, "HSA_TOOLS_LIB", " ", shim);
+        command.env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1");
         // AddressSanitizer refuses to start behind any preloaded library.
         append(
             &mut command,

@@ -20,6 +20,7 @@ mod stop;
 
 pub use heap::Usage as HeapUsage;
 pub use memory::Memory;
+pub use rpc::CLIENT as RPC_CLIENT;
 
 use crate::arch::amd_abi::ServiceAddresses;
 use crate::emulator::ptx::Call;

@@ -79,6 +79,7 @@ impl Processor<'_> {
             BARRIER_AND => self.barrier(address)?,
             // A list of PM4 commands, with which the runtime flushes caches after loading code.
             VENDOR if packet.setup == 1 => {}
+            VENDOR if packet.setup == 2 => self.barrier_on_value(address)?,
             _ => return Err(self.raise(BAD_PACKET)),
         }
         header.store(INVALID.into(), Release);
@@ -100,6 +101,20 @@ impl Processor<'_> {
             }
         }
         Ok(())
+    }
+
+    /// `hsa_amd_barrier_value_packet_t`, with which HIP 6 orders the work of two queues.
+    fn barrier_on_value(&self, packet: u64) -> Step {
+        let field = |index: u64| Ok(self.queue.long(packet + 8 * index)?.load(Acquire));
+        let (signal, bound, mask, condition) = (field(1)?, field(2)?, field(3)?, field(4)?);
+        if signal == 0 {
+            return Ok(());
+        }
+        let value = self.queue.long(signal + signal_field::VALUE)?;
+        self.queue.wait_until(|| {
+            let order = ((value.load(Acquire) & mask) as i64).cmp(&(bound as i64));
+            [order.is_eq(), order.is_ne(), order.is_lt(), order.is_ge()][condition as usize]
+        })
     }
 
     fn dispatch(&self, packet: &DispatchPacket, address: u64, index: u64) -> Step {

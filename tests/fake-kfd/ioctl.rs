@@ -30,6 +30,7 @@ const FREE_MEMORY_OF_GPU: u8 = 0x17;
 const MAP_MEMORY_TO_GPU: u8 = 0x18;
 const UNMAP_MEMORY_FROM_GPU: u8 = 0x19;
 const SET_CU_MASK: u8 = 0x1a;
+const ALLOC_QUEUE_GWS: u8 = 0x1e;
 const SET_XNACK_MODE: u8 = 0x21;
 const AVAILABLE_MEMORY: u8 = 0x23;
 const EXPORT_DMABUF: u8 = 0x24;
@@ -161,7 +162,7 @@ pub unsafe fn handle(number: u8, argument: *mut c_void) -> Outcome {
             CREATE_QUEUE => create_queue(&mut *argument.cast())?,
             DESTROY_QUEUE => DRIVER.queues.destroy(*argument.cast())?,
             ACQUIRE_VM | SET_MEMORY_POLICY | SET_TRAP_HANDLER | SET_SCRATCH_BACKING_VA => {}
-            UPDATE_QUEUE | SET_CU_MASK => {}
+            UPDATE_QUEUE | SET_CU_MASK | ALLOC_QUEUE_GWS => {}
             _ => return Err(EINVAL),
         }
     }

@@ -11,6 +11,8 @@ use object::LittleEndian as LE;
 use object::elf;
 use object::read::elf::{ElfFile64, ProgramHeader, SectionHeader};
 use object::{Object, ObjectSection, ObjectSymbol};
+use std::collections::HashMap;
+use std::mem::take;
 use std::ops::Range;
 
 /// The data of one code object.
@@ -40,6 +42,17 @@ pub fn loaded_at(base: u64, range: Range<u64>) -> Region {
         address: base.wrapping_add(range.start),
         bytes: range.end - range.start,
     }
+}
+
+/// Stands for a variable's name where there is none, such as `0x3a00..0x3a10`.
+pub fn range_name(range: &Range<u64>) -> String {
+    format!("{:#x}..{:#x}", range.start, range.end)
+}
+
+fn named_range(name: &str) -> Option<Range<u64>> {
+    let address = |text: &str| u64::from_str_radix(text.strip_prefix("0x")?, 16).ok();
+    let (start, end) = name.split_once("..")?;
+    Some(address(start)?..address(end)?).filter(|range| !range.is_empty())
 }
 
 impl<'a> Layout<'a> {
@@ -80,8 +93,13 @@ impl<'a> Layout<'a> {
         listed.map(|datum| datum.name)
     }
 
-    /// The exported variable of this name, or else the only local one.
+    /// The exported variable of this name, or else the only local one, or the bytes of a [`range_name`].
     pub fn variable(&self, name: &str) -> Result<Option<Range<u64>>> {
+        if let Some(range) = named_range(name) {
+            let holds = |all: Range<u64>| all.start <= range.start && range.end <= all.end;
+            let is_loaded = self.segments(elf::PT_LOAD).any(|(all, _)| holds(all));
+            return Ok(is_loaded.then_some(range));
+        }
         let (locals, listed): (Vec<_>, Vec<_>) = (self.variables())
             .filter(|datum| datum.name == name)
             .partition(|datum| datum.is_local);
@@ -116,29 +134,60 @@ impl<'a> Layout<'a> {
     /// Whether kernels can write data that is in none of the [`Layout::listed`] variables.
     #[cfg_attr(not(feature = "hip"), allow(dead_code))]
     pub fn has_unlisted_data(&self) -> bool {
+        !self.data_outside(|datum| !datum.is_local).is_empty()
+    }
+
+    /// All that kernels can write, and the constants that the host can set. Each part has a name for
+    /// [`Layout::variable`], which is its [`range_name`] if it has no symbol or shares one's name.
+    pub fn state(&self) -> Vec<(String, Range<u64>)> {
+        let mut uses = HashMap::<_, u32>::new();
+        (self.variables()).for_each(|datum| *uses.entry(datum.name).or_default() += 1);
+        let is_named = |datum: &Datum| !datum.is_local || uses[datum.name] == 1;
+        let data = self.data_sections();
+        let is_data = |datum: &Datum| data.iter().any(|(all, _)| all.contains(&datum.start));
+        let named = (self.variables())
+            .filter(|datum| is_named(datum) && (!datum.is_local || is_data(datum)))
+            .map(|datum| (datum.name.into(), datum.start..datum.end));
+        let unnamed = self.data_outside(is_named).into_iter();
+        Vec::from_iter(named.chain(unnamed.map(|range| (range_name(&range), range))))
+    }
+
+    /// The addresses and the alignment of each section that kernels can write.
+    fn data_sections(&self) -> Vec<(Range<u64>, u64)> {
         // RELRO segments hold the loader's tables, and constants that have addresses in them.
         let fixed: Vec<_> = self.segments(elf::PT_GNU_RELRO).collect();
-        self.file.sections().any(|section| {
+        let data = self.file.sections().filter_map(|section| {
             let header = section.elf_section_header();
             let whole = section.address()..section.address().saturating_add(section.size());
             let is_data = header.sh_flags(LE).0 & elf::SHF_WRITE.0 != 0
                 && header.sh_type(LE) != elf::SHT_DYNAMIC
                 && !fixed.iter().any(|(range, _)| range.contains(&whole.start));
-            is_data && !self.is_filled_by_listed(whole, section.align())
-        })
+            is_data.then_some((whole, section.align()))
+        });
+        data.collect()
     }
 
-    /// A gap is padding if the next variable's alignment can explain it.
-    fn is_filled_by_listed(&self, section: Range<u64>, alignment: u64) -> bool {
-        let mut reached = section.start;
-        for datum in self.variables().filter(|own| section.contains(&own.start)) {
-            let most_padding = alignment.min(1 << datum.start.trailing_zeros().min(63));
-            if datum.is_local || datum.start.saturating_sub(reached) >= most_padding.max(1) {
-                return false;
+    /// The parts of those sections that the chosen variables leave. A gap is padding, and left out, if no other
+    /// variable lies in it and the next one's alignment can explain it.
+    fn data_outside(&self, is_chosen: impl Fn(&Datum) -> bool) -> Vec<Range<u64>> {
+        let mut gaps = Vec::new();
+        for (section, alignment) in self.data_sections() {
+            let (mut reached, mut has_other) = (section.start, false);
+            for datum in self.variables().filter(|own| section.contains(&own.start)) {
+                if !is_chosen(datum) {
+                    has_other = true;
+                    continue;
+                }
+                let most_padding = alignment.min(1 << datum.start.trailing_zeros().min(63));
+                if take(&mut has_other) || datum.start.saturating_sub(reached) >= most_padding {
+                    gaps.push(reached..datum.start);
+                }
+                reached = reached.max(datum.end);
             }
-            reached = reached.max(datum.end);
+            gaps.push(reached..section.end);
         }
-        reached >= section.end
+        gaps.retain(|gap| !gap.is_empty());
+        gaps
     }
 
     /// The addresses of each segment of a type, and whether it is writable.

@@ -10,6 +10,7 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 pub const SYMBOL: &str = "__omp_rtl_device_environment";
+pub const MEMORY_POOL: &str = "__omp_rtl_device_memory_pool";
 const SYMBOL_BEFORE_LLVM_16: &str = "omptarget_device_environment";
 
 /// A field is `None` where the image's layout has no room for it.
@@ -106,7 +107,6 @@ pub fn memory_pools(
     buffers: &mut RuntimeBuffers,
     writes: &mut Vec<(String, Blob)>,
 ) -> Option<u64> {
-    const POOL: &str = "__omp_rtl_device_memory_pool";
     const DEFAULT_POOL_BYTES: u64 = 512 << 20;
     const STATE: &str = "omptarget_nvptx_device_State";
     if image.target.vendor() != Vendor::Amd {
@@ -120,13 +120,13 @@ pub fn memory_pools(
         let state = buffers.add("the OpenMP runtime's state", bytes, Contents::Zeros);
         writes.push((STATE.into(), state));
     }
-    image.variable(POOL).filter(|pool| pool.size == 16)?;
+    image.variable(MEMORY_POOL).filter(|pool| pool.size == 16)?;
     let bytes = heap_bytes.unwrap_or(DEFAULT_POOL_BYTES);
     if bytes > 0 {
         let label = "the OpenMP memory pool (LIBOMPTARGET_HEAP_SIZE)";
         let mut pool = buffers.add(label, bytes, Contents::Unspecified);
         pool.put(8, Blob::pointer(Place::PoolSize(buffers.0.len() - 1)));
-        writes.push((POOL.into(), pool));
+        writes.push((MEMORY_POOL.into(), pool));
     }
     Some(bytes)
 }

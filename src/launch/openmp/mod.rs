@@ -10,6 +10,7 @@ mod specialised;
 mod team_reduction;
 mod teams;
 
+pub use device_environment::{MEMORY_POOL, SYMBOL as DEVICE_ENVIRONMENT};
 pub(super) use refusals::miscompiled_recursion;
 pub(super) use region::TargetRegion;
 pub use setup::Summary;
