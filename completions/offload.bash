@@ -85,7 +85,7 @@ _offload() {
             return 0
             ;;
         offload__subcmd__bench)
-            opts="-k -d -h --kernel --device --timeout --dry-run --sweep --grid --block --dyn-shared --cluster --cooperative --stack --jobs --buffer --global --seed --print --save --expect --rtol --atol --ulp --against --against-device --repeat --check --profile --trace --num-teams --thread-limit --trip-count --dyn-shared-fallback --launch-env --cache --samples --max-time --bytes --flops --ops --csv --json --help"
+            opts="-k -d -h --kernel --with --device --timeout --dry-run --sweep --grid --block --dyn-shared --cluster --cooperative --stack --jobs --buffer --global --seed --view --max-size --print --save --expect --ignore --rtol --atol --ulp --against --against-device --repeat --check --profile --trace --num-teams --thread-limit --trip-count --dyn-shared-fallback --launch-env --cache --samples --max-time --bytes --flops --ops --csv --json --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -96,6 +96,10 @@ _offload() {
                     return 0
                     ;;
                 -k)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --with)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -151,6 +155,14 @@ _offload() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --view)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --max-size)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --print)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -160,6 +172,10 @@ _offload() {
                     return 0
                     ;;
                 --expect)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --ignore)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -573,7 +589,7 @@ _offload() {
             return 0
             ;;
         offload__subcmd__run)
-            opts="-k -d -h --kernel --device --timeout --dry-run --sweep --grid --block --dyn-shared --cluster --cooperative --stack --jobs --buffer --global --seed --print --save --expect --rtol --atol --ulp --against --against-device --repeat --check --profile --trace --num-teams --thread-limit --trip-count --dyn-shared-fallback --launch-env --json --help"
+            opts="-k -d -h --kernel --with --device --timeout --dry-run --sweep --grid --block --dyn-shared --cluster --cooperative --stack --jobs --buffer --global --seed --view --max-size --print --save --expect --ignore --rtol --atol --ulp --against --against-device --repeat --check --profile --trace --num-teams --thread-limit --trip-count --dyn-shared-fallback --launch-env --json --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -584,6 +600,10 @@ _offload() {
                     return 0
                     ;;
                 -k)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --with)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -639,6 +659,14 @@ _offload() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --view)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --max-size)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --print)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -648,6 +676,10 @@ _offload() {
                     return 0
                     ;;
                 --expect)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --ignore)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -805,7 +837,7 @@ _offload__run() {
 
     case "${cmd}" in
         offload__run)
-            opts="-k -d -h -V --json --kernel --device --timeout --dry-run --sweep --grid --block --dyn-shared --cluster --cooperative --stack --jobs --buffer --global --seed --print --save --expect --rtol --atol --ulp --against --against-device --repeat --check --profile --trace --num-teams --thread-limit --trip-count --dyn-shared-fallback --launch-env --help --version"
+            opts="-k -d -h -V --json --kernel --with --device --timeout --dry-run --sweep --grid --block --dyn-shared --cluster --cooperative --stack --jobs --buffer --global --seed --view --max-size --print --save --expect --ignore --rtol --atol --ulp --against --against-device --repeat --check --profile --trace --num-teams --thread-limit --trip-count --dyn-shared-fallback --launch-env --help --version"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -816,6 +848,10 @@ _offload__run() {
                     return 0
                     ;;
                 -k)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --with)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -871,6 +907,14 @@ _offload__run() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --view)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --max-size)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
                 --print)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -880,6 +924,10 @@ _offload__run() {
                     return 0
                     ;;
                 --expect)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --ignore)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

@@ -28,7 +28,7 @@ complete -c offload -n "__fish_offload_needs_command" -l json -d 'Print exactly 
 complete -c offload -n "__fish_offload_needs_command" -s h -l help -d 'Print help'
 complete -c offload -n "__fish_offload_needs_command" -s V -l version -d 'Print version'
 complete -c offload -n "__fish_offload_needs_command" -f -a "info" -d 'Show what each GPU offers: warp size, teams, shared memory and the rest'
-complete -c offload -n "__fish_offload_needs_command" -f -a "run" -d 'Launch one kernel and check what it did'
+complete -c offload -n "__fish_offload_needs_command" -f -a "run" -d 'Launch a kernel, a launch file or a recording, and check what it did'
 complete -c offload -n "__fish_offload_needs_command" -f -a "inspect" -d 'Show what a file holds and whether its kernels fit; needs no GPU'
 complete -c offload -n "__fish_offload_needs_command" -f -a "bench" -d 'Time a kernel on a real GPU'
 complete -c offload -n "__fish_offload_needs_command" -f -a "record" -d 'Take a launch out of a running program, for `run` and `bench`'
@@ -42,8 +42,9 @@ complete -c offload -n "__fish_offload_using_subcommand info" -l timeout -d 'Giv
 complete -c offload -n "__fish_offload_using_subcommand info" -l json -d 'Print exactly one JSON document on standard output, on failure too'
 complete -c offload -n "__fish_offload_using_subcommand info" -s h -l help -d 'Print help'
 complete -c offload -n "__fish_offload_using_subcommand run" -s k -l kernel -d 'The kernel\'s symbol, demangled name, or a unique part of one' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -l with -d 'Launch this build of the kernel in place of the one that the recording or launch file has' -r -F
 complete -c offload -n "__fish_offload_using_subcommand run" -s d -l device -d 'cuda:0, hsa:1, hip:0, a PCI address, a UUID, gpu (any real one), emu, or emu:gfx1030' -r
-complete -c offload -n "__fish_offload_using_subcommand run" -l timeout -d 'Seconds that a launch may take; 0 for no limit' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -l timeout -d 'Seconds that a launch may take; 0 for no limit [default: 60]' -r
 complete -c offload -n "__fish_offload_using_subcommand run" -l sweep -d 'Run once for each value, which replaces {NAME} in the geometry, sizes, arguments and paths. Several sweeps are crossed' -r
 complete -c offload -n "__fish_offload_using_subcommand run" -l grid -d 'Groups, never work-items [default: 1]' -r
 complete -c offload -n "__fish_offload_using_subcommand run" -l block -d 'Threads per group [default: what the kernel requires or declares as its bound, else 256 on AMD and 128 on NVIDIA]' -r
@@ -53,21 +54,24 @@ complete -c offload -n "__fish_offload_using_subcommand run" -l stack -d 'Stack 
 complete -c offload -n "__fish_offload_using_subcommand run" -l jobs -d 'Host threads for the emulator and for data; 1 is deterministic [default: every core]' -r
 complete -c offload -n "__fish_offload_using_subcommand run" -l buffer -d 'A named buffer that is no argument, for ptr=NAME to point to' -r
 complete -c offload -n "__fish_offload_using_subcommand run" -l global -d 'Set a device variable to a value written as an argument is' -r
-complete -c offload -n "__fish_offload_using_subcommand run" -l seed -d 'The seed of the normal and uniform fills' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -l seed -d 'The seed of the normal and uniform fills [default: 0]' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -l view -d 'Take a recorded buffer\'s bytes as a type, such as arg2=bf16 or arg2=64x64xf32. A type alone is for all that have none' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -l max-size -d 'The most memory that a recording may hold [default: 4GiB]' -r
 complete -c offload -n "__fish_offload_using_subcommand run" -l print -d 'Show every element of a buffer' -r
 complete -c offload -n "__fish_offload_using_subcommand run" -l save -d 'Write a buffer to a .safetensors file, which may take several, to a .npy file, or as raw bytes' -r
 complete -c offload -n "__fish_offload_using_subcommand run" -l expect -d 'What a buffer must hold afterwards: 0, 1,2,3, iota or @FILE. Exact unless a tolerance is given' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -l ignore -d 'Compare this buffer with nothing, as for a workspace. `all` is every buffer without --expect' -r
 complete -c offload -n "__fish_offload_using_subcommand run" -l rtol -d 'Allow an error of this fraction of the expected value' -r
 complete -c offload -n "__fish_offload_using_subcommand run" -l atol -d 'Allow an error of this size, on top of --rtol' -r
 complete -c offload -n "__fish_offload_using_subcommand run" -l ulp -d 'Allow a value this many representable steps away' -r
-complete -c offload -n "__fish_offload_using_subcommand run" -l against -d 'Run another file, or the same one on another device, on the same inputs, and compare every buffer' -r -F
+complete -c offload -n "__fish_offload_using_subcommand run" -l against -d 'Run another build or launch file, or the same one on another device, on the same inputs, and compare every buffer' -r -F
 complete -c offload -n "__fish_offload_using_subcommand run" -l against-device -d 'The device for the file of --against [default: as --device]' -r
-complete -c offload -n "__fish_offload_using_subcommand run" -l repeat -d 'Launch this many times on fresh inputs, and stop at the first run that differs' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -l repeat -d 'Launch this many times on fresh inputs, and stop at the first run that differs [default: 1]' -r
 complete -c offload -n "__fish_offload_using_subcommand run" -l trace -d 'On the emulator, print each instruction of one wave with its values. GROUP may be X,Y,Z [default: 0:0]' -r
 complete -c offload -n "__fish_offload_using_subcommand run" -l num-teams -d 'The num_teams clause' -r
 complete -c offload -n "__fish_offload_using_subcommand run" -l thread-limit -d 'The thread_limit clause' -r
 complete -c offload -n "__fish_offload_using_subcommand run" -l trip-count -d 'The iterations of the region\'s loop, from which teams and threads follow' -r
-complete -c offload -n "__fish_offload_using_subcommand run" -l dyn-shared-fallback -d 'What happens when the dynamic shared memory does not fit' -r -f -a "abort\t'Refuse the launch'
+complete -c offload -n "__fish_offload_using_subcommand run" -l dyn-shared-fallback -d 'What happens when the dynamic shared memory does not fit [default: abort]' -r -f -a "abort\t'Refuse the launch'
 null\t'Launch with size 0'
 default-mem\t'Give each team a slice of device memory instead'"
 complete -c offload -n "__fish_offload_using_subcommand run" -l launch-env -d 'The layout of the launch environment, where the image does not reveal it' -r -f -a "v3\t'First parameter, 16 bytes, no fallback fields (LLVM 19 to 22)'
@@ -105,8 +109,9 @@ complete -c offload -n "__fish_offload_using_subcommand inspect" -l no-regressio
 complete -c offload -n "__fish_offload_using_subcommand inspect" -l json -d 'Print exactly one JSON document on standard output, on failure too'
 complete -c offload -n "__fish_offload_using_subcommand inspect" -s h -l help -d 'Print help'
 complete -c offload -n "__fish_offload_using_subcommand bench" -s k -l kernel -d 'The kernel\'s symbol, demangled name, or a unique part of one' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l with -d 'Launch this build of the kernel in place of the one that the recording or launch file has' -r -F
 complete -c offload -n "__fish_offload_using_subcommand bench" -s d -l device -d 'cuda:0, hsa:1, hip:0, a PCI address, a UUID, gpu (any real one), emu, or emu:gfx1030' -r
-complete -c offload -n "__fish_offload_using_subcommand bench" -l timeout -d 'Seconds that a launch may take; 0 for no limit' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l timeout -d 'Seconds that a launch may take; 0 for no limit [default: 60]' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l sweep -d 'Run once for each value, which replaces {NAME} in the geometry, sizes, arguments and paths. Several sweeps are crossed' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l grid -d 'Groups, never work-items [default: 1]' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l block -d 'Threads per group [default: what the kernel requires or declares as its bound, else 256 on AMD and 128 on NVIDIA]' -r
@@ -116,31 +121,34 @@ complete -c offload -n "__fish_offload_using_subcommand bench" -l stack -d 'Stac
 complete -c offload -n "__fish_offload_using_subcommand bench" -l jobs -d 'Host threads for the emulator and for data; 1 is deterministic [default: every core]' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l buffer -d 'A named buffer that is no argument, for ptr=NAME to point to' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l global -d 'Set a device variable to a value written as an argument is' -r
-complete -c offload -n "__fish_offload_using_subcommand bench" -l seed -d 'The seed of the normal and uniform fills' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l seed -d 'The seed of the normal and uniform fills [default: 0]' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l view -d 'Take a recorded buffer\'s bytes as a type, such as arg2=bf16 or arg2=64x64xf32. A type alone is for all that have none' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l max-size -d 'The most memory that a recording may hold [default: 4GiB]' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l print -d 'Show every element of a buffer' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l save -d 'Write a buffer to a .safetensors file, which may take several, to a .npy file, or as raw bytes' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l expect -d 'What a buffer must hold afterwards: 0, 1,2,3, iota or @FILE. Exact unless a tolerance is given' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l ignore -d 'Compare this buffer with nothing, as for a workspace. `all` is every buffer without --expect' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l rtol -d 'Allow an error of this fraction of the expected value' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l atol -d 'Allow an error of this size, on top of --rtol' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l ulp -d 'Allow a value this many representable steps away' -r
-complete -c offload -n "__fish_offload_using_subcommand bench" -l against -d 'Run another file, or the same one on another device, on the same inputs, and compare every buffer' -r -F
+complete -c offload -n "__fish_offload_using_subcommand bench" -l against -d 'Run another build or launch file, or the same one on another device, on the same inputs, and compare every buffer' -r -F
 complete -c offload -n "__fish_offload_using_subcommand bench" -l against-device -d 'The device for the file of --against [default: as --device]' -r
-complete -c offload -n "__fish_offload_using_subcommand bench" -l repeat -d 'Launch this many times on fresh inputs, and stop at the first run that differs' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l repeat -d 'Launch this many times on fresh inputs, and stop at the first run that differs [default: 1]' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l trace -d 'On the emulator, print each instruction of one wave with its values. GROUP may be X,Y,Z [default: 0:0]' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l num-teams -d 'The num_teams clause' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l thread-limit -d 'The thread_limit clause' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l trip-count -d 'The iterations of the region\'s loop, from which teams and threads follow' -r
-complete -c offload -n "__fish_offload_using_subcommand bench" -l dyn-shared-fallback -d 'What happens when the dynamic shared memory does not fit' -r -f -a "abort\t'Refuse the launch'
+complete -c offload -n "__fish_offload_using_subcommand bench" -l dyn-shared-fallback -d 'What happens when the dynamic shared memory does not fit [default: abort]' -r -f -a "abort\t'Refuse the launch'
 null\t'Launch with size 0'
 default-mem\t'Give each team a slice of device memory instead'"
 complete -c offload -n "__fish_offload_using_subcommand bench" -l launch-env -d 'The layout of the launch environment, where the image does not reveal it' -r -f -a "v3\t'First parameter, 16 bytes, no fallback fields (LLVM 19 to 22)'
 v3-groupprivate\t'First parameter, 32 bytes, with the dyn_groupprivate fields'
 v4\t'As v3-groupprivate, but the last parameter'
 v5\t'Last parameter, 32 bytes, with one reduction counter (LLVM 23)'"
-complete -c offload -n "__fish_offload_using_subcommand bench" -l cache -d 'The state of the last-level cache when each sample starts' -r -f -a "cold\t'Evicted before the timed span'
+complete -c offload -n "__fish_offload_using_subcommand bench" -l cache -d 'The state of the last-level cache when each sample starts [default: cold]' -r -f -a "cold\t'Evicted before the timed span'
 warm\t'Left as earlier work left it'"
 complete -c offload -n "__fish_offload_using_subcommand bench" -l samples -d 'Take exactly this many samples [default: until the median is stable]' -r
-complete -c offload -n "__fish_offload_using_subcommand bench" -l max-time -d 'Stop sampling after this long, stable or not' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l max-time -d 'Stop sampling after this long, stable or not [default: 2]' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l bytes -d 'Bytes that one launch reads and writes, to get a bandwidth' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l ops -l flops -d 'Operations that one launch does, such as 2e9, to get a rate' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l dry-run -d 'Print the plan, with how each number came about, and launch nothing'
@@ -166,7 +174,7 @@ complete -c offload -n "__fish_offload_using_subcommand doctor" -s h -l help -d 
 complete -c offload -n "__fish_offload_using_subcommand completions" -l json -d 'Print exactly one JSON document on standard output, on failure too'
 complete -c offload -n "__fish_offload_using_subcommand completions" -s h -l help -d 'Print help'
 complete -c offload -n "__fish_offload_using_subcommand help; and not __fish_seen_subcommand_from info run inspect bench record doctor completions help" -f -a "info" -d 'Show what each GPU offers: warp size, teams, shared memory and the rest'
-complete -c offload -n "__fish_offload_using_subcommand help; and not __fish_seen_subcommand_from info run inspect bench record doctor completions help" -f -a "run" -d 'Launch one kernel and check what it did'
+complete -c offload -n "__fish_offload_using_subcommand help; and not __fish_seen_subcommand_from info run inspect bench record doctor completions help" -f -a "run" -d 'Launch a kernel, a launch file or a recording, and check what it did'
 complete -c offload -n "__fish_offload_using_subcommand help; and not __fish_seen_subcommand_from info run inspect bench record doctor completions help" -f -a "inspect" -d 'Show what a file holds and whether its kernels fit; needs no GPU'
 complete -c offload -n "__fish_offload_using_subcommand help; and not __fish_seen_subcommand_from info run inspect bench record doctor completions help" -f -a "bench" -d 'Time a kernel on a real GPU'
 complete -c offload -n "__fish_offload_using_subcommand help; and not __fish_seen_subcommand_from info run inspect bench record doctor completions help" -f -a "record" -d 'Take a launch out of a running program, for `run` and `bench`'
@@ -181,8 +189,9 @@ complete -c offload-info -l json -d 'Print exactly one JSON document on standard
 complete -c offload-info -s h -l help -d 'Print help'
 complete -c offload-info -s V -l version -d 'Print version'
 complete -c offload-run -s k -l kernel -d 'The kernel\'s symbol, demangled name, or a unique part of one' -r
+complete -c offload-run -l with -d 'Launch this build of the kernel in place of the one that the recording or launch file has' -r -F
 complete -c offload-run -s d -l device -d 'cuda:0, hsa:1, hip:0, a PCI address, a UUID, gpu (any real one), emu, or emu:gfx1030' -r
-complete -c offload-run -l timeout -d 'Seconds that a launch may take; 0 for no limit' -r
+complete -c offload-run -l timeout -d 'Seconds that a launch may take; 0 for no limit [default: 60]' -r
 complete -c offload-run -l sweep -d 'Run once for each value, which replaces {NAME} in the geometry, sizes, arguments and paths. Several sweeps are crossed' -r
 complete -c offload-run -l grid -d 'Groups, never work-items [default: 1]' -r
 complete -c offload-run -l block -d 'Threads per group [default: what the kernel requires or declares as its bound, else 256 on AMD and 128 on NVIDIA]' -r
@@ -192,21 +201,24 @@ complete -c offload-run -l stack -d 'Stack per thread, beyond the kernel\'s fixe
 complete -c offload-run -l jobs -d 'Host threads for the emulator and for data; 1 is deterministic [default: every core]' -r
 complete -c offload-run -l buffer -d 'A named buffer that is no argument, for ptr=NAME to point to' -r
 complete -c offload-run -l global -d 'Set a device variable to a value written as an argument is' -r
-complete -c offload-run -l seed -d 'The seed of the normal and uniform fills' -r
+complete -c offload-run -l seed -d 'The seed of the normal and uniform fills [default: 0]' -r
+complete -c offload-run -l view -d 'Take a recorded buffer\'s bytes as a type, such as arg2=bf16 or arg2=64x64xf32. A type alone is for all that have none' -r
+complete -c offload-run -l max-size -d 'The most memory that a recording may hold [default: 4GiB]' -r
 complete -c offload-run -l print -d 'Show every element of a buffer' -r
 complete -c offload-run -l save -d 'Write a buffer to a .safetensors file, which may take several, to a .npy file, or as raw bytes' -r
 complete -c offload-run -l expect -d 'What a buffer must hold afterwards: 0, 1,2,3, iota or @FILE. Exact unless a tolerance is given' -r
+complete -c offload-run -l ignore -d 'Compare this buffer with nothing, as for a workspace. `all` is every buffer without --expect' -r
 complete -c offload-run -l rtol -d 'Allow an error of this fraction of the expected value' -r
 complete -c offload-run -l atol -d 'Allow an error of this size, on top of --rtol' -r
 complete -c offload-run -l ulp -d 'Allow a value this many representable steps away' -r
-complete -c offload-run -l against -d 'Run another file, or the same one on another device, on the same inputs, and compare every buffer' -r -F
+complete -c offload-run -l against -d 'Run another build or launch file, or the same one on another device, on the same inputs, and compare every buffer' -r -F
 complete -c offload-run -l against-device -d 'The device for the file of --against [default: as --device]' -r
-complete -c offload-run -l repeat -d 'Launch this many times on fresh inputs, and stop at the first run that differs' -r
+complete -c offload-run -l repeat -d 'Launch this many times on fresh inputs, and stop at the first run that differs [default: 1]' -r
 complete -c offload-run -l trace -d 'On the emulator, print each instruction of one wave with its values. GROUP may be X,Y,Z [default: 0:0]' -r
 complete -c offload-run -l num-teams -d 'The num_teams clause' -r
 complete -c offload-run -l thread-limit -d 'The thread_limit clause' -r
 complete -c offload-run -l trip-count -d 'The iterations of the region\'s loop, from which teams and threads follow' -r
-complete -c offload-run -l dyn-shared-fallback -d 'What happens when the dynamic shared memory does not fit' -r -f -a "abort\t'Refuse the launch'
+complete -c offload-run -l dyn-shared-fallback -d 'What happens when the dynamic shared memory does not fit [default: abort]' -r -f -a "abort\t'Refuse the launch'
 null\t'Launch with size 0'
 default-mem\t'Give each team a slice of device memory instead'"
 complete -c offload-run -l launch-env -d 'The layout of the launch environment, where the image does not reveal it' -r -f -a "v3\t'First parameter, 16 bytes, no fallback fields (LLVM 19 to 22)'

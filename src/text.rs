@@ -106,3 +106,9 @@ pub fn shell_word(word: &str) -> Cow<'_, str> {
 pub fn on_one_line(text: &str) -> String {
     printable(text).replace('\n', "\\n")
 }
+
+/// Whether it can be the name of a buffer or of a sweep.
+pub fn is_identifier(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_alphabetic() || c == '_')
+        && text.chars().all(|c| c.is_alphanumeric() || c == '_')
+}

@@ -11,6 +11,8 @@ use std::cell::RefCell;
 use std::ffi::{c_int, c_void};
 use std::fs::File;
 use std::io::Write;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -103,6 +105,33 @@ pub fn within<T: Send + 'static>(
 pub fn leave(code: i32) -> ! {
     // SAFETY: `_exit` has no preconditions.
     unsafe { libc::_exit(code) }
+}
+
+/// Replaces the process with a new one of the same command, whose address space is laid out anew. Returns if that
+/// has been tried often enough, or fails.
+pub fn start_again() {
+    const RESTARTS: &str = "OFFLOAD_INTERNAL_RESTARTS";
+    const MOST: u32 = 3;
+    let restarts = std::env::var(RESTARTS).map_or(0, |count| count.parse().unwrap_or(MOST));
+    let out = WATCHDOG.get().and_then(|it| it.out.try_clone().ok());
+    let Some((program, out)) = std::env::current_exe()
+        .ok()
+        .zip(out)
+        .filter(|_| restarts < MOST)
+    else {
+        return;
+    };
+    // This layout fills the address space from the bottom, away from where a program's memory usually lay. It also
+    // differs from the last one where addresses are not randomised.
+    // SAFETY: the calls only read and set flags of the process, which take effect in the next program.
+    unsafe { libc::personality((libc::personality(0xffff_ffff) | libc::ADDR_COMPAT_LAYOUT) as _) };
+    let mut words = std::env::args_os();
+    _ = Command::new(program)
+        .arg0(words.next().unwrap_or_default())
+        .args(words)
+        .env(RESTARTS, (restarts + 1).to_string())
+        .stdout(out)
+        .exec();
 }
 
 /// A finished report.

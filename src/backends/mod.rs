@@ -58,6 +58,12 @@ pub trait Backend: Send + Sync {
         Vec::from_iter(failure.map(|why| Diagnosis::new(Severity::Note, why.clone())))
     }
 
+    /// Keeps these addresses free for [`Device::allocate_at`], ahead of [`Backend::open`]. False if something of
+    /// this process is in their way, which need not be so in a new one.
+    fn reserve(&self, _regions: &[Region]) -> bool {
+        true
+    }
+
     /// Opens one of [`Backend::devices`].
     fn open(&self, device: &DeviceInfo) -> Result<Box<dyn Device>>;
 }
@@ -109,7 +115,17 @@ pub trait Device {
         Ok(None)
     }
 
-    /// Frees what either way of allocating gave.
+    /// What the address and the size that [`Device::allocate_at`] gets are multiples of.
+    fn granule(&self) -> u64 {
+        1
+    }
+
+    /// As [`Device::allocate`], at these very addresses. False if the device cannot give them.
+    fn allocate_at(&mut self, _region: Region, _label: &str) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Frees what any way of allocating gave.
     fn free(&mut self, region: Region) -> Result<()>;
 
     /// Callers move large buffers in pieces of at most [`TRANSFER_BYTES`].
@@ -184,6 +200,33 @@ impl Region {
     pub fn end(self) -> u64 {
         self.address + self.bytes
     }
+
+    pub fn contains(self, other: Self) -> bool {
+        self.address <= other.address && other.end() <= self.end()
+    }
+
+    pub fn overlaps(self, other: Self) -> bool {
+        self.address < other.end() && other.address < self.end()
+    }
+}
+
+/// The regions, which must rise, rounded outward to multiples of `unit`. Those that then overlap are joined.
+pub fn spans(regions: &[Region], unit: u64) -> Vec<Region> {
+    let mut spans: Vec<Region> = Vec::new();
+    for region in regions {
+        let (address, end) = (
+            region.address / unit * unit,
+            region.end().next_multiple_of(unit),
+        );
+        match spans.last_mut() {
+            Some(last) if address < last.end() => last.bytes = end - last.address,
+            _ => spans.push(Region {
+                address,
+                bytes: end - address,
+            }),
+        }
+    }
+    spans
 }
 
 /// One validated launch.
@@ -204,12 +247,32 @@ pub struct Launch<'a> {
     pub stack_bytes: Option<u32>,
     /// Bytes for device-side `malloc`, where the driver provides it; `None` leaves the default.
     pub heap_bytes: Option<u64>,
+    pub attributes: Attributes,
     /// The explicit parameters, each at its offset. The back end adds the hidden ones.
     pub arguments: &'a [u8],
     pub timeout: Option<Duration>,
     pub emulation: Emulation,
     /// The [`Completion::leads`] of the last run, if this launch repeats it.
     pub leads: Option<&'a Leads>,
+}
+
+/// What a program may set for a kernel on NVIDIA, with the driver's own numbers. `None` leaves the default.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Attributes {
+    pub max_dyn_shared: Option<u32>,
+    /// The percentage of the L1 cache that is to be shared memory.
+    pub carve_out: Option<u32>,
+    /// A `CUclusterSchedulingPolicy`.
+    pub cluster_policy: Option<u32>,
+    /// The bytes of the context's heap for `malloc`.
+    pub heap: Option<u64>,
+}
+
+impl Attributes {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 /// Settings that only the emulator acts on.

@@ -27,19 +27,19 @@ pub struct BenchArgs {
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Timing")]
 pub struct TimingArgs {
-    /// The state of the last-level cache when each sample starts
-    #[arg(long, value_enum, default_value = "cold")]
-    pub cache: Cache,
+    /// The state of the last-level cache when each sample starts [default: cold]
+    #[arg(long, value_enum)]
+    pub cache: Option<Cache>,
 
     /// Take exactly this many samples [default: until the median is stable]
     #[arg(long, value_name = "N")]
-    #[arg(value_parser = value_parser!(u32).range(1..=1_000_000), allow_negative_numbers = true)]
+    #[arg(value_parser = value_parser!(u32).range(1..=i64::from(TimingArgs::MAX_SAMPLES)), allow_negative_numbers = true)]
     pub samples: Option<u32>,
 
-    /// Stop sampling after this long, stable or not
-    #[arg(long, value_name = "SECONDS", default_value = "2")]
+    /// Stop sampling after this long, stable or not [default: 2]
+    #[arg(long, value_name = "SECONDS")]
     #[arg(value_parser = values::seconds, conflicts_with = "samples", allow_negative_numbers = true)]
-    pub max_time: Duration,
+    pub max_time: Option<Duration>,
 
     /// Bytes that one launch reads and writes, to get a bandwidth
     #[arg(long, value_name = "BYTES", allow_negative_numbers = true)]
@@ -57,4 +57,9 @@ pub struct TimingArgs {
     /// Print CSV: a header, and a row for each point
     #[arg(long, conflicts_with = "json")]
     pub csv: bool,
+}
+
+impl TimingArgs {
+    pub const MAX_SAMPLES: u32 = 1_000_000;
+    pub const DEFAULT_MAX_TIME: Duration = Duration::from_secs(2);
 }

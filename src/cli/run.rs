@@ -29,15 +29,18 @@ Examples:
   offload run saxpy.cubin i32=4096 f32=2 x:@x.npy y:4096xf32=1 --grid 32 --expect y=@want.npy
   offload run ./a.out -k main_l8 i32=1000 y:1000xf32=1 f32=2 x:1000xf32=iota --trip-count 1000
   offload run new.hsaco out:256xf32 --against old.hsaco --repeat 100
+  offload run sum.toml
+  offload run gemm --with faster.cubin --view bf16 --rtol 1e-2
 
 Exit codes: 0 fine, 1 a check failed, 2 bad input or launch refused, 3 no device can run it,
 4 the kernel faulted, 124 time limit.";
 
 /// The flags that are kept as text may hold a sweep's `{NAME}`.
 #[derive(clap::Args, Clone, Debug)]
-#[command(about = "Launch one kernel and check what it did", long_about = None, after_help = EXAMPLES)]
+#[command(about = "Launch a kernel, a launch file or a recording, and check what it did", long_about = None, after_help = EXAMPLES)]
 pub struct RunArgs {
-    /// A code object, cubin or PTX file, or anything that holds one: an executable, a library, a bundle
+    /// A code object, cubin or PTX file, or anything that holds one: an executable, a library, a bundle. Or a
+    /// launch file (.toml), or the folder of a recording
     #[arg(value_hint = ValueHint::AnyPath)]
     pub file: PathBuf,
 
@@ -49,14 +52,18 @@ pub struct RunArgs {
     #[arg(short, long, value_name = "NAME")]
     pub kernel: Option<String>,
 
+    /// Launch this build of the kernel in place of the one that the recording or launch file has
+    #[arg(long, value_name = "IMAGE", value_hint = ValueHint::AnyPath)]
+    pub with: Option<PathBuf>,
+
     /// cuda:0, hsa:1, hip:0, a PCI address, a UUID, gpu (any real one), emu, or emu:gfx1030
     #[arg(short, long, overrides_with = "device")]
     pub device: Option<String>,
 
-    /// Seconds that a launch may take; 0 for no limit
-    #[arg(long, value_name = "SECONDS", default_value = "60")]
+    /// Seconds that a launch may take; 0 for no limit [default: 60]
+    #[arg(long, value_name = "SECONDS")]
     #[arg(value_parser = values::seconds, allow_negative_numbers = true)]
-    pub timeout: Duration,
+    pub timeout: Option<Duration>,
 
     /// Print the plan, with how each number came about, and launch nothing
     #[arg(long)]
@@ -78,6 +85,10 @@ pub struct RunArgs {
 
     #[command(flatten)]
     pub openmp: OpenMpArgs,
+}
+
+impl RunArgs {
+    pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 }
 
 #[derive(clap::Args, Clone, Debug)]
@@ -126,14 +137,18 @@ pub struct DataArgs {
     #[arg(long, value_name = "SYMBOL=VALUE")]
     pub global: Vec<String>,
 
-    /// The seed of the normal and uniform fills
-    #[arg(
-        long,
-        value_name = "N",
-        default_value = "0",
-        allow_negative_numbers = true
-    )]
-    pub seed: String,
+    /// The seed of the normal and uniform fills [default: 0]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    pub seed: Option<String>,
+
+    /// Take a recorded buffer's bytes as a type, such as arg2=bf16 or arg2=64x64xf32. A type alone is for all that
+    /// have none
+    #[arg(long, value_name = "[NAME=]TYPE")]
+    pub view: Vec<String>,
+
+    /// The most memory that a recording may hold [default: 4GiB]
+    #[arg(long, value_name = "BYTES", value_parser = values::size, allow_negative_numbers = true)]
+    pub max_size: Option<u64>,
 
     /// Show every element of a buffer
     #[arg(long, value_name = "NAME")]
@@ -151,6 +166,10 @@ pub struct CheckArgs {
     #[arg(long, value_name = "NAME=VALUE")]
     pub expect: Vec<String>,
 
+    /// Compare this buffer with nothing, as for a workspace. `all` is every buffer without --expect
+    #[arg(long, value_name = "NAME")]
+    pub ignore: Vec<String>,
+
     /// Allow an error of this fraction of the expected value
     #[arg(long, value_name = "X", value_parser = values::non_negative, allow_negative_numbers = true)]
     pub rtol: Option<f64>,
@@ -163,18 +182,18 @@ pub struct CheckArgs {
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     pub ulp: Option<u64>,
 
-    /// Run another file, or the same one on another device, on the same inputs, and compare every buffer
+    /// Run another build or launch file, or the same one on another device, on the same inputs, and compare every buffer
     #[arg(long, value_name = "FILE|DEVICE", value_hint = ValueHint::AnyPath)]
     pub against: Option<PathBuf>,
 
     /// The device for the file of --against [default: as --device]
-    #[arg(long, value_name = "DEVICE", requires = "against")]
+    #[arg(long, value_name = "DEVICE")]
     pub against_device: Option<String>,
 
-    /// Launch this many times on fresh inputs, and stop at the first run that differs
-    #[arg(long, value_name = "N", default_value = "1")]
+    /// Launch this many times on fresh inputs, and stop at the first run that differs [default: 1]
+    #[arg(long, value_name = "N")]
     #[arg(value_parser = value_parser!(u32).range(1..), allow_negative_numbers = true)]
-    pub repeat: u32,
+    pub repeat: Option<u32>,
 
     /// On the emulator, also look for races, missing waits and uses of unwritten values
     #[arg(long)]
@@ -220,9 +239,9 @@ pub struct OpenMpArgs {
     )]
     pub trip_count: Option<String>,
 
-    /// What happens when the dynamic shared memory does not fit
-    #[arg(long, value_name = "FALLBACK", value_enum, default_value = "abort")]
-    pub dyn_shared_fallback: Fallback,
+    /// What happens when the dynamic shared memory does not fit [default: abort]
+    #[arg(long, value_name = "FALLBACK", value_enum)]
+    pub dyn_shared_fallback: Option<Fallback>,
 
     /// The layout of the launch environment, where the image does not reveal it
     #[arg(long, value_name = "LAYOUT", value_enum)]

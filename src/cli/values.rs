@@ -28,7 +28,10 @@ pub fn whole_number<T: FromStr + PartialOrd + Display>(
     most: T,
 ) -> impl Fn(&str) -> Result<T, String> {
     move |text| {
-        let number = text.parse().ok().filter(|number| *number >= least);
+        let number = text
+            .parse()
+            .ok()
+            .filter(|number| (&least..=&most).contains(&number));
         number.ok_or_else(|| format!("`{text}` is not a whole number from {least} to {most}"))
     }
 }

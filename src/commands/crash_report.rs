@@ -13,7 +13,8 @@ pub fn install(args: &RunArgs, console: &Console) -> Result<()> {
     Watchdog {
         out: console.duplicate_output()?,
         recover: crate::image::recover_from_bus_error,
-        limit: Some(args.timeout).filter(|limit| !limit.is_zero()),
+        limit: Some(args.timeout.unwrap_or(RunArgs::DEFAULT_TIMEOUT))
+            .filter(|limit| !limit.is_zero()),
         compose: Box::new(move |failure| compose(&own, failure)),
     }
     .install();

@@ -1,233 +1,218 @@
-//! Turns the flags of `run` and `bench` into the job for one point of a sweep.
+//! Turns the flags of `run` and `bench`, and the launch file if they name one, into the job for one point of a sweep.
 
-use crate::backends::Emulation;
+use super::keys::overlay;
+use super::request::{Reader, choice};
+use crate::backends::Cache;
 use crate::backends::select::Selector;
 use crate::cli::bench::TimingArgs;
 use crate::cli::run::RunArgs;
-use crate::cli::values::{self, dimensions, whole_number};
-use crate::data::{Tolerance, expand_home};
+use crate::cli::values::{self, whole_number};
+use crate::data::Tolerance;
+use crate::launch::file::{Document, LaunchFile, Value};
 use crate::launch::sweep::{self, Point};
-use crate::launch::{Clauses, Job, Request, Sampling, SharedSize, Variables};
-use crate::report::progress;
-use anyhow::{Context, Result, anyhow, ensure};
-use std::path::Path;
+use crate::launch::{Job, Request, Sampling, with_image};
+use anyhow::{Context, Result, ensure};
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-#[derive(Clone)]
-pub struct Flags {
-    pub run: RunArgs,
-    pub timing: Option<TimingArgs>,
+#[derive(Clone, Copy)]
+pub struct Flags<'a> {
+    pub run: &'a RunArgs,
+    pub timing: Option<&'a TimingArgs>,
 }
 
-impl Flags {
-    pub fn points(&self) -> Result<Vec<Point>> {
-        let mut templates = Vec::new();
-        self.map_templates(|text| templates.push_mut(text.to_owned()).clone());
-        sweep::points(&self.run.sweep, &templates, &self.run.data.save)
+fn substitute(point: &Point, path: &Path) -> PathBuf {
+    (path.to_str()).map_or(path.into(), |text| point.substitute(text).into())
+}
+
+fn is_template(path: &Path) -> bool {
+    path.to_string_lossy().contains('{') && !path.exists()
+}
+
+/// The launch file that a path names, unless that depends on the point.
+fn open_unless_swept(path: &Path) -> Result<Option<Document>> {
+    match is_template(path) {
+        true => Ok(None),
+        false => Document::open(path),
+    }
+}
+
+impl Flags<'_> {
+    /// `None` if neither a flag nor a key asks for a sweep.
+    pub fn points(&self) -> Result<Option<Vec<Point>>> {
+        let args = self.run;
+        let document = open_unless_swept(&args.file)?;
+        let mut keys = overlay(document.as_ref(), args, self.timing)?;
+        let texts = |values: Vec<Value>| Vec::from_iter(values.into_iter().map(|it| it.text));
+        let sweeps = texts(std::mem::take(&mut keys.sweep.0));
+        if sweeps.is_empty() {
+            return Ok(None);
+        }
+        let against = self.against(document.as_ref(), &keys, &Point::default());
+        let paths = [Some(&args.file), args.with.as_ref(), against.as_ref()];
+        let mut templates = vec![toml::to_string(&keys)?];
+        templates.extend(paths.iter().flatten().map(|it| it.to_string_lossy().into()));
+        if let Some(other) = against.as_deref().map(open_unless_swept) {
+            let other = other.context("--against")?;
+            templates.extend(other.map(|it| toml::to_string(&it.keys)).transpose()?);
+        }
+        sweep::points(&sweeps, &templates, &texts(keys.save.0)).map(Some)
     }
 
     pub fn job_at(&self, point: &Point) -> Result<Job> {
-        let Self { run: args, timing } = self.map_templates(|text| point.substitute(text));
-        let (request, checks) = (request(&args)?, &args.checks);
-        let compares = !checks.expect.is_empty() || checks.against.is_some() || checks.repeat > 1;
+        let (args, named) = (self.run, substitute(point, &self.run.file));
+        let document = Document::open(&named)?;
+        let keys = overlay(document.as_ref(), args, self.timing)?;
+        let reader = Reader {
+            named: &named,
+            document: document.as_ref(),
+            keys: &keys,
+            point,
+        };
+        let own = reader.request(args)?;
+        let mut request = match &args.with {
+            Some(image) => with_image(own.clone(), &substitute(point, image)).context("--with")?,
+            None => own.clone(),
+        };
+        let against = (self.against(reader.document, &keys, point))
+            .map(|other| self.other_side(&reader, (&own, &mut request), &other))
+            .transpose()?;
         ensure!(
-            compares || (checks.rtol, checks.atol, checks.ulp) == (None, None, None),
+            against.is_some() || keys.against_device.is_none(),
+            "--against-device is for the file of --against, and there is none"
+        );
+        let repeat = reader.value("repeat", &keys.repeat, whole_number(1, u32::MAX))?;
+        let repeat = args.checks.repeat.or(repeat).unwrap_or(1);
+        let compares = !request.expects.is_empty() || request.checks_recorded;
+        ensure!(
+            compares
+                || against.is_some()
+                || repeat > 1
+                || request.tolerance == Tolerance::default(),
             "a tolerance was given, but nothing is compared; add --expect, --against or --repeat"
         );
-        let against = checks
-            .against
-            .as_ref()
-            .map(|other| other_side(&request, other, &args));
+        let is_swept = |text: &str| point.substitute(text) != text;
         Ok(Job {
-            against: against.transpose()?,
-            may_be_the_reference: args.file != self.run.file || args.device != self.run.device,
+            against,
+            may_be_the_reference: named != args.file
+                || (document.is_some() && !point.0.is_empty())
+                || args.with.as_deref().is_some_and(is_template)
+                || args.device.as_deref().is_some_and(is_swept),
             request,
-            repeat: checks.repeat,
+            repeat,
             dry_run: args.dry_run,
-            sampling: timing.map(sampling).transpose()?,
+            sampling: (self.timing.map(|timing| sampling(timing, &reader))).transpose()?,
         })
     }
 
-    /// A copy with `map` applied to each value that may hold a sweep's `{NAME}`.
-    fn map_templates(&self, mut map: impl FnMut(&str) -> String) -> Self {
-        let mut copy = self.clone();
-        let RunArgs {
-            file,
-            arguments,
-            kernel,
-            device,
-            shape,
-            data,
-            checks,
-            openmp,
-            ..
-        } = &mut copy.run;
-        let lists = [
-            arguments,
-            &mut data.buffer,
-            &mut data.global,
-            &mut data.print,
-            &mut data.save,
-            &mut checks.expect,
-        ];
-        let geometry = [
-            &mut shape.grid,
-            &mut shape.block,
-            &mut shape.cluster,
-            &mut shape.dyn_shared,
-        ];
-        let clauses = [
-            &mut openmp.num_teams,
-            &mut openmp.thread_limit,
-            &mut openmp.trip_count,
-        ];
-        let work = copy
-            .timing
-            .iter_mut()
-            .flat_map(|timing| [&mut timing.bytes, &mut timing.ops]);
-        let options = [kernel, device, &mut checks.against_device]
-            .into_iter()
-            .chain(geometry)
-            .chain(clauses)
-            .chain(work);
-        for text in options
-            .flatten()
-            .chain(lists.into_iter().flatten())
-            .chain([&mut data.seed])
+    /// What `--against` or its key names, which is a device unless a file has that name.
+    fn against(
+        &self,
+        document: Option<&Document>,
+        keys: &LaunchFile,
+        point: &Point,
+    ) -> Option<PathBuf> {
+        let from_key = || {
+            let text = point.substitute(&keys.against.as_ref()?.text);
+            let path = document?.locate(&text);
+            let is_device = !path.exists() && Selector::from_str(&text).is_ok();
+            Some(if is_device { text.into() } else { path })
+        };
+        let flag = self.run.checks.against.as_ref();
+        flag.map(|path| substitute(point, path)).or_else(from_key)
+    }
+
+    /// `own` is the main side as it would be without `--with`.
+    fn other_side(
+        &self,
+        reader: &Reader,
+        (own, main): (&Request, &mut Request),
+        other: &Path,
+    ) -> Result<Request> {
+        let device =
+            (other.to_str().filter(|_| !other.exists())).and_then(|text| text.parse().ok());
+        let named_device = reader.value(
+            "against-device",
+            &reader.keys.against_device,
+            Selector::from_str,
+        )?;
+        ensure!(
+            device.is_none() || named_device.is_none(),
+            "--against names a device already; leave --against-device out"
+        );
+        if let Some((document, key)) = reader.document.zip(reader.keys.against.as_ref())
+            && self.run.checks.against.is_none()
+            && device.is_none()
         {
-            *text = map(text);
+            document
+                .image(&reader.text(key))
+                .context(document.place(key))?;
         }
-        for path in checks.against.iter_mut().chain([file]) {
-            if let Some(text) = path.to_str() {
-                *path = map(text).into();
+        let request = match (&device, Document::open(other).context("--against")?) {
+            (Some(_), _) => Ok(main.clone()),
+            (None, None) => with_image(own.clone(), other),
+            (None, Some(document)) => {
+                let reader = Reader {
+                    named: other,
+                    document: Some(&document),
+                    keys: &document.keys,
+                    point: reader.point,
+                };
+                self.with_launches_of(&reader, main)
             }
+        };
+        let mut request = request.context("--against")?;
+        request.device = device.or(named_device).or(request.device);
+        request.prints.clear();
+        request.saves.clear();
+        request.emulation.check = false;
+        request.emulation.profile = false;
+        request.emulation.trace = None;
+        Ok(request)
+    }
+
+    /// Of the other side's launch file, only the launches, buffers and device count. Both sides get the memory of
+    /// whichever is a recording.
+    fn with_launches_of(&self, other: &Reader, main: &mut Request) -> Result<Request> {
+        let other = other.request(self.run)?;
+        if let Some((ours, theirs)) = main.recorded.as_ref().zip(other.recorded.as_ref()) {
+            ensure!(
+                ours.regions() == theirs.regions(),
+                "{} and {} are different recordings, so their inputs differ; name the other's image instead",
+                ours.path.display(),
+                theirs.path.display()
+            );
         }
-        copy
+        if main.recorded.is_none() && other.recorded.is_some() {
+            (main.recorded, main.max_bytes) = (other.recorded, other.max_bytes);
+        }
+        Ok(Request {
+            named: other.named,
+            launch_file: other.launch_file,
+            launches: other.launches,
+            buffers: other.buffers,
+            takes_inputs: true,
+            device: (other.device.filter(|_| self.run.device.is_none())).or(main.device.clone()),
+            max_bytes: other.max_bytes.or(main.max_bytes),
+            notes: Vec::new(),
+            ..main.clone()
+        })
     }
 }
 
-fn value<T>(
-    flag: &str,
-    text: &Option<String>,
-    parse: impl Fn(&str) -> Result<T, String>,
-) -> Result<Option<T>> {
-    let parsed = text.as_deref().map(parse).transpose();
-    parsed.map_err(|why| anyhow!("{flag}: {why}"))
-}
-
-/// Each `NAME=REST`, split at the first `=`.
-fn pairs(flag: &str, form: &str, texts: &[String]) -> Result<Vec<(String, String)>> {
-    let split = |text: &String| {
-        (text.split_once('='))
-            .filter(|(name, rest)| !name.is_empty() && !rest.is_empty())
-            .map(|(name, rest)| (name.into(), rest.into()))
-            .with_context(|| format!("{flag} {text}: write it as {form}"))
-    };
-    texts.iter().map(split).collect()
-}
-
-fn request(args: &RunArgs) -> Result<Request> {
-    let RunArgs {
-        shape,
-        data,
-        checks,
-        openmp,
-        ..
-    } = args;
-    let shared_size = |text: &str| match text {
-        "max" => Ok(SharedSize::Max),
-        _ => values::size(text).map(SharedSize::Bytes),
-    };
-    let (count, trips) = (whole_number(1, u32::MAX), whole_number(1, u64::MAX));
-    let saves = pairs("--save", "NAME=FILE", &data.save)?.into_iter();
-    Ok(Request {
-        file: args.file.clone(),
-        kernel: args.kernel.clone(),
-        device: value("--device", &args.device, Selector::from_str)?,
-        arguments: args.arguments.clone(),
-        buffers: data.buffer.clone(),
-        globals: pairs(
-            "--global",
-            "SYMBOL=VALUE, such as scale=f32=2",
-            &data.global,
-        )?,
-        seed: whole_number(0, u64::MAX)(&data.seed).map_err(|why| anyhow!("--seed: {why}"))?,
-        grid: value("--grid", &shape.grid, dimensions)?,
-        block: value("--block", &shape.block, dimensions)?,
-        cluster: value("--cluster", &shape.cluster, dimensions)?,
-        cooperative: shape.cooperative,
-        dynamic_shared: value("--dyn-shared", &shape.dyn_shared, shared_size)?,
-        fallback: openmp.dyn_shared_fallback,
-        stack_bytes: shape.stack,
-        clauses: Clauses {
-            num_teams: value("--num-teams", &openmp.num_teams, &count)?,
-            thread_limit: value("--thread-limit", &openmp.thread_limit, &count)?,
-            trip_count: value("--trip-count", &openmp.trip_count, trips)?,
-        },
-        launch_environment: openmp.launch_env,
-        variables: Variables::of_process(),
-        prints: data.print.clone(),
-        saves: saves
-            .map(|(name, path)| (name, expand_home(&path)))
-            .collect(),
-        expects: pairs(
-            "--expect",
-            "NAME=VALUE, such as out=@want.npy",
-            &checks.expect,
-        )?,
-        tolerance: Tolerance {
-            rtol: checks.rtol.unwrap_or(0.0),
-            atol: checks.atol.unwrap_or(0.0),
-            ulp: checks.ulp.unwrap_or(0),
-        },
-        timeout: Some(args.timeout).filter(|limit| !limit.is_zero()),
-        emulation: Emulation {
-            jobs: shape.jobs,
-            check: checks.check,
-            profile: checks.profile,
-            trace: checks.trace,
-            // A sweep's supervisor answers Ctrl-C, and its workers just end.
-            is_interruptible: args.sweep.is_empty(),
-            // A sweep draws its own bar, and a trace would tear one.
-            progress: (args.sweep.is_empty() && checks.trace.is_none())
-                .then_some(|done, total| progress::draw(done, total, "groups")),
-        },
-    })
-}
-
-/// The same launch for `--against`, whose value is a device unless a file has that name.
-fn other_side(main: &Request, other: &Path, args: &RunArgs) -> Result<Request> {
-    let device =
-        (other.to_str().filter(|_| !other.exists())).and_then(|text| Selector::from_str(text).ok());
-    let named_device = value(
-        "--against-device",
-        &args.checks.against_device,
-        Selector::from_str,
+fn sampling(args: &TimingArgs, reader: &Reader) -> Result<Sampling> {
+    let keys = reader.keys;
+    let samples = reader.value(
+        "samples",
+        &keys.samples,
+        whole_number(1, TimingArgs::MAX_SAMPLES),
     )?;
-    ensure!(
-        device.is_none() || named_device.is_none(),
-        "--against names a device already; leave --against-device out"
-    );
-    let mut request = main.clone();
-    if device.is_none() {
-        request.file = other.into();
-    }
-    request.device = device.or(named_device).or(request.device);
-    // The expected values stay, because they decide what the buffers are poisoned with.
-    request.prints.clear();
-    request.saves.clear();
-    request.emulation.check = false;
-    request.emulation.profile = false;
-    request.emulation.trace = None;
-    Ok(request)
-}
-
-fn sampling(args: TimingArgs) -> Result<Sampling> {
+    let max_time = reader.value("max-time", &keys.max_time, values::seconds)?;
     Ok(Sampling {
-        cache: args.cache,
-        samples: args.samples,
-        max_time: args.max_time,
-        bytes: value("--bytes", &args.bytes, values::size)?,
-        operations: value("--ops", &args.ops, values::non_negative)?,
+        cache: (args.cache.or(reader.value("cache", &keys.cache, choice)?)).unwrap_or(Cache::Cold),
+        samples: args.samples.or(samples.filter(|_| args.max_time.is_none())),
+        max_time: (args.max_time.or(max_time)).unwrap_or(TimingArgs::DEFAULT_MAX_TIME),
+        bytes: reader.value("bytes", &keys.bytes, values::size)?,
+        operations: reader.value("ops", &keys.ops, values::non_negative)?,
     })
 }

@@ -6,7 +6,9 @@ mod doctor;
 mod info;
 mod inspect;
 mod job;
+mod keys;
 mod record;
+mod request;
 mod run;
 
 use crate::backends;

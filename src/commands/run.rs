@@ -12,13 +12,10 @@ use anyhow::Result;
 use signal_hook::consts::SIGINT;
 
 pub fn execute(args: &RunArgs, timing: Option<&TimingArgs>, console: &Console) -> Result<Exit> {
-    let flags = Flags {
-        run: args.clone(),
-        timing: timing.cloned(),
-    };
+    let flags = Flags { run: args, timing };
     let as_csv = timing.is_some_and(|timing| timing.csv);
-    if !args.sweep.is_empty() {
-        return run_sweep(&flags, as_csv, console)
+    if let Some(points) = flags.points().transpose() {
+        return (points.and_then(|points| run_sweep(&flags, &points, as_csv, console)))
             .or_else(|error| print(&Outcome::refused(&error), console));
     }
     if !as_csv {
@@ -46,9 +43,9 @@ fn end_by(signal: i32) -> Result<()> {
     Ok(signal_hook::low_level::emulate_default_handler(signal)?)
 }
 
-fn run_sweep(flags: &Flags, as_csv: bool, console: &Console) -> Result<Exit> {
+fn run_sweep(flags: &Flags, points: &[Point], as_csv: bool, console: &Console) -> Result<Exit> {
     let sweep = Sweep {
-        points: &flags.points()?,
+        points,
         job_at: &|point| flags.job_at(point),
     };
     if let Some((parent, queue)) = Parent::connect(console.duplicate_output()?)? {

@@ -1,6 +1,7 @@
 //! The contents of a buffer, produced piece by piece so that no copy of it has to fit in memory.
 
 use super::ElementType;
+use super::changes::Changes;
 use super::convert::Conversion;
 use super::fill::Fill;
 use super::fortran::Fortran;
@@ -53,6 +54,8 @@ pub(super) enum Contents {
     },
     /// An array of another type, converted element by element.
     Converted(Box<Array>),
+    /// Zeros with these changes, from this address on.
+    Recorded(Arc<Changes>, u64),
 }
 
 impl Array {
@@ -72,6 +75,15 @@ impl Array {
 
     pub fn zeroed(element: ElementType, shape: Vec<u64>) -> Result<Self> {
         Self::new(element, shape, Contents::Computed(Fill::Constant(0)))
+    }
+
+    pub fn recorded(
+        element: ElementType,
+        shape: Vec<u64>,
+        data: Arc<Changes>,
+        address: u64,
+    ) -> Result<Self> {
+        Self::new(element, shape, Contents::Recorded(data, address))
     }
 
     pub fn scalar(element: ElementType, bits: u64) -> Self {
@@ -157,6 +169,10 @@ impl Array {
             } => source.read(start + offset, bytes)?,
             Contents::Transposed { stored, .. } => stored.read(size, first as usize, bytes),
             Contents::Converted(stored) => self.convert(stored, first, bytes)?,
+            Contents::Recorded(data, address) => {
+                bytes.fill(0);
+                data.apply(address + offset, bytes)?;
+            }
         }
         if let Contents::Stored {
             big_endian: true, ..

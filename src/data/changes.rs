@@ -22,7 +22,7 @@ const STRETCH_BYTES: usize = 128 << 10;
 /// What counts as changed when one of its bytes has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unit {
-    Byte = 1,
+    Word = 8,
     Block = 4096,
 }
 
@@ -121,10 +121,6 @@ impl ChangesWriter {
         })
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.entries.is_empty()
-    }
-
     pub fn finish(mut self) -> Result<()> {
         self.entries.sort_by_key(|entry| entry.address);
         let mut index: Vec<_> = self.entries.iter().flat_map(Entry::encode).collect();
@@ -176,11 +172,15 @@ impl Changes {
         let mut changes = Self {
             path: path.into(),
             source: Source::open(path)?,
-            unit: 1,
+            unit: Unit::Word as usize,
             entries: Vec::new(),
         };
         changes.read_index().with_context(|| changes.damaged())?;
         Ok(changes)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     fn damaged(&self) -> String {
@@ -204,7 +204,7 @@ impl Changes {
             anyhow::Ok(u64::from_le_bytes(bytes))
         };
         let (unit, count) = (word(8)?, word(length - 8)?);
-        let is_known = [Unit::Byte as u64, Unit::Block as u64].contains(&unit);
+        let is_known = [Unit::Word as u64, Unit::Block as u64].contains(&unit);
         ensure!(is_known, "its unit is {unit} bytes");
         let index_bytes = count.saturating_mul(Entry::BYTES as u64);
         ensure!(
@@ -248,7 +248,7 @@ impl Changes {
             static UNPACKER: RefCell<(Decompressor<'static>, Vec<u8>, Vec<u8>)> = RefCell::default();
         }
         UNPACKER.with_borrow_mut(|(decompressor, frame, plain)| {
-            plain.resize(STRETCH_BYTES + mask_bytes(STRETCH_BYTES, 1), 0);
+            plain.resize(STRETCH_BYTES + mask_bytes(STRETCH_BYTES, self.unit), 0);
             for entry in self.within(address, bytes.len() as u64) {
                 frame.resize(entry.frame_bytes as usize, 0);
                 self.source.read(entry.offset, frame)?;

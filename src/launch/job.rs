@@ -1,5 +1,6 @@
 //! One job from start to end: plan, launch, check, and time if asked.
 
+use super::bind::buffer::Buffer;
 use super::execute::context::Context;
 use super::execute::instance::Instance;
 use super::execute::statistics::Sampling;
@@ -8,7 +9,7 @@ use super::execute::transfer;
 use super::outcome::{Counterpart, Outcome, Status};
 use super::plan::Plan;
 use super::request::Request;
-use super::verify::compare::{Comparer, Outputs};
+use super::verify::compare::{self, Comparer, Outputs};
 use super::verify::readback::read_back;
 use super::verify::{evidence, save, stopped};
 use crate::backends::Device;
@@ -20,7 +21,7 @@ use anyhow::{Context as _, Result, ensure};
 
 pub struct Job {
     pub request: Request,
-    /// The same launch with another file or on another device.
+    /// The same launches with another build or on another device, or those of another launch file.
     pub against: Option<Request>,
     /// True in a sweep over files or devices, one point of which may be the other side itself.
     pub may_be_the_reference: bool,
@@ -81,6 +82,8 @@ impl Job {
         self.request.prints.clear();
         self.request.saves.clear();
         self.request.expects.clear();
+        self.request.checks_recorded = false;
+        self.request.tolerance = Tolerance::default();
         Self {
             against: None,
             repeat: 1,
@@ -107,14 +110,12 @@ impl Checker<'_> {
         let job = self.job;
         save::refuse_overwrites(&job.requests().collect::<Vec<_>>())?;
         // Both sides are validated before either loads a driver.
-        let file = self.context.validate(&job.request)?;
-        let other_file = job
-            .against
-            .as_ref()
-            .map(|other| self.context.validate(other));
-        let other_file = other_file.transpose().context("--against")?;
+        let validated = self.context.validate(&job.request, None)?;
+        let other_validated = (job.against.as_ref())
+            .map(|other| self.context.validate(other, Some(&validated.buffers)));
+        let other_validated = other_validated.transpose().context("--against")?;
         save::probe_all(&job.request)?;
-        let plan = self.context.plan(&job.request, file)?;
+        let plan = self.context.plan(&job.request, validated, None)?;
         if job.sampling.is_some() && plan.choice.device.is_emulated() {
             let why = plan
                 .choice
@@ -126,8 +127,8 @@ impl Checker<'_> {
                  check the kernel"
             );
         }
-        let other = (job.against.as_ref().zip(other_file))
-            .map(|(other, file)| self.context.plan(other, file));
+        let other = (job.against.as_ref().zip(other_validated))
+            .map(|(other, validated)| self.context.plan(other, validated, Some(&plan.buffers)));
         let other = other.transpose().context("--against")?;
         self.outcome.describe(&plan);
         if job.repeat > 1 && job.request.tolerance != Tolerance::default() {
@@ -160,22 +161,21 @@ impl Checker<'_> {
     /// Two files may hold the same code, as when a commit leaves a kernel alone, so that only gets a
     /// note. Comparing one file with itself on one device is refused.
     fn describe_other_side(&mut self, main: &Plan, other: &Plan, request: &Request) -> Result<()> {
-        let (file, device) = (request.file.display(), &other.choice.device.id);
+        let (file, device) = (request.named.display(), &other.choice.device.id);
         self.outcome.against = Some(Counterpart {
             file: file.to_string(),
             device: device.clone(),
             kernel: other.last_step().kernel().name.clone(),
         });
-        let [ours, theirs] =
-            [main, other].map(|plan| &plan.last_step().function.selected.image.bytes);
-        if main.choice.device.id != *device || ours != theirs {
+        self.outcome.notes.extend(request.notes.iter().cloned());
+        self.outcome.notes.extend(compare::unmatched(main, other));
+        if main.choice.device.id != *device || !main.has_same_steps(other) {
             return Ok(());
         }
         let because = (main.choice.emulated_because.as_ref())
             .map_or(String::new(), |why| format!(" (because {why})"));
         ensure!(
-            !save::is_same_file(&self.job.request.file, &request.file)
-                || self.job.may_be_the_reference,
+            !is_same_source(&self.job.request, request) || self.job.may_be_the_reference,
             "--against would compare {file} with itself: both sides run on {device}{because}. Name another build \
              or device, or compare runs with --repeat"
         );
@@ -230,10 +230,10 @@ impl Checker<'_> {
     /// Puts the buffers' bytes in `outputs` if they are to be compared and the kernel finished.
     fn launch_main(&mut self, plan: &Plan, outputs: &mut Outputs) -> Result<Completion> {
         let (outcome, compares) = (&mut self.outcome, self.job.compares_runs());
-        let has_expectations = !self.job.request.expects.is_empty();
+        let has_expectations = plan.buffers.iter().any(Buffer::is_checked);
         self.context
             .launch(plan, |instance, device, mut completion| {
-                outcome.runs += 1;
+                outcome.add_run(instance, &mut completion);
                 if !completion.is_finished() {
                     // After a first run that finished, its results are what is shown.
                     if completion.stopped.is_some() && outcome.runs == 1 {
@@ -249,7 +249,7 @@ impl Checker<'_> {
                     && !results.expects_change
                     && results.findings.is_empty()
                 {
-                    results.findings.push(evidence::expects_no_change());
+                    results.findings.push(evidence::expects_no_change(plan));
                 }
                 completion.findings.extend(results.findings);
                 self.expects_change = results.expects_change;
@@ -263,6 +263,19 @@ impl Checker<'_> {
                 Ok(completion)
             })
     }
+}
+
+fn is_same_source(one: &Request, other: &Request) -> bool {
+    let files = |request: &Request| {
+        let images = request.launches.iter().map(|launch| launch.file.clone());
+        Vec::from_iter(images.chain(request.launch_file.clone()))
+    };
+    let (ours, theirs) = (files(one), files(other));
+    ours.len() == theirs.len()
+        && ours
+            .iter()
+            .zip(&theirs)
+            .all(|(a, b)| save::is_same_file(a, b))
 }
 
 fn read_outputs(instance: &Instance, device: &mut dyn Device) -> Result<Outputs> {

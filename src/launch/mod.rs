@@ -1,7 +1,7 @@
 //! From a request to a plan, and from a plan to an outcome.
 //!
-//! Each module imports only those before it: `variables`, `request`, `tensor_map`, `blob`, `openmp`; the four
-//! stages `bind`, `plan`, `execute` and `verify`; and `outcome`, `job` and `sweep`, which drive them.
+//! Each module imports only those before it: `variables`, `tensor_map`, `blob`, `file`, `request`, `openmp`; the four
+//! stages `bind`, `plan`, `execute` and `verify`; and `summary`, `outcome`, `job` and `sweep`, which drive them.
 //!
 //! A `Context` lasts as long as the process, and a [`Job`] for one command or one point of a sweep.
 //! Each side of a job has a plan, and each run of a plan has an instance of it on the device.
@@ -15,17 +15,21 @@ pub mod openmp;
 mod outcome;
 mod plan;
 mod request;
+mod summary;
 pub mod sweep;
 mod tensor_map;
 mod variables;
 mod verify;
 
+pub use bind::kernel::with_image;
 pub use execute::statistics::{Sampling, Timing};
 pub use job::Job;
-pub use outcome::{LaunchSummary, Outcome, Status};
+pub use outcome::{Outcome, Status};
 pub use plan::shared_memory::sum_of;
 pub use request::{
-    Clauses, EnvironmentLayout, Fallback, Request, SharedSize, refuse_grouped_digits,
+    AsRecorded, Clauses, EnvironmentLayout, Fallback, LaunchRequest, Request, SharedSize,
+    refuse_grouped_digits,
 };
+pub use summary::{LaunchOutcome, LaunchSummary, RecordingSummary};
 pub use variables::Variables;
 pub use verify::readback::BufferOutcome;

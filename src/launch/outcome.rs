@@ -1,14 +1,12 @@
 //! All that there is to say about one job, as a plain value: the JSON of `run` and `bench`.
 
+use super::execute::instance::Instance;
 use super::execute::statistics::Timing;
 use super::execute::timing::Stop;
 use super::openmp;
 use super::plan::Plan;
-use super::plan::constructors::Phase;
-use super::plan::shared_memory::SharedUser;
-use super::request::Fallback;
+use super::summary::{LaunchOutcome, LaunchSummary, RecordingSummary};
 use super::verify::readback::BufferOutcome;
-use crate::arch::Occupancy;
 use crate::error::{ErrorKind, Exit, Failure};
 use crate::finding::{Completion, Ending, Finding, FindingKind, Profile, Stopped};
 use serde::{Deserialize, Serialize};
@@ -38,16 +36,19 @@ pub struct Outcome {
     pub emulated: Option<bool>,
     /// Why the emulator stood in, when the user did not ask for it.
     pub emulated_because: Option<String>,
+    /// This and the next four are of the last launch, or of the one that did not finish.
     pub kernel: Option<String>,
     pub demangled: Option<String>,
     /// The image's, such as `gfx90a:xnack-`.
     pub target: Option<String>,
     pub launch: Option<LaunchSummary>,
     pub openmp: Option<openmp::Summary>,
+    pub launches: Vec<LaunchOutcome>,
+    pub recording: Option<RecordingSummary>,
     pub against: Option<Counterpart>,
-    /// Launches that were started for checking, not counting the other side of `--against`.
+    /// Runs of the launches that were started for checking, not counting the other side of `--against`.
     pub runs: u32,
-    /// Whether any buffer was compared with anything: by `--expect`, `--against` or `--repeat`.
+    /// Whether any buffer was compared with anything: by `--expect`, `--against`, `--repeat` or a recording.
     pub result_checked: bool,
     /// Set if the emulator did not finish a launch.
     pub stopped: Option<Stopped>,
@@ -59,26 +60,6 @@ pub struct Outcome {
     pub profile: Option<Box<Profile>>,
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct LaunchSummary {
-    pub grid: [u32; 3],
-    pub block: [u32; 3],
-    pub cluster: Option<[u32; 3]>,
-    pub cooperative: bool,
-    pub warp_size: u32,
-    pub registers: Option<u32>,
-    pub static_shared: u64,
-    pub dyn_shared: u32,
-    pub shared_limit: u64,
-    pub shared_users: Vec<SharedUser>,
-    pub dyn_shared_fallback: Option<Fallback>,
-    pub occupancy: Option<Occupancy>,
-    pub constructors: Vec<String>,
-    pub destructors: Vec<String>,
-    /// How each number came about.
-    pub derivation: Vec<String>,
 }
 
 /// The other side of `--against`.
@@ -135,38 +116,18 @@ impl Outcome {
     }
 
     pub(super) fn describe(&mut self, plan: &Plan) {
-        let (device, step) = (&plan.choice.device, plan.last_step());
-        let (kernel, constructors) = (step.kernel(), step.constructors.as_ref());
-        let names = |phase: &Phase| phase.kernels.iter().map(|it| it.name.clone()).collect();
+        let device = &plan.choice.device;
         self.device = Some(device.id.clone());
         self.device_name = Some(device.name.clone());
         self.emulated = Some(device.is_emulated());
         self.emulated_because = plan.choice.emulated_because.clone();
-        self.kernel = Some(kernel.name.clone());
-        self.demangled = Some(kernel.demangled());
-        self.target = Some(step.function.selected.image.target.to_string());
-        self.launch = Some(LaunchSummary {
-            grid: step.geometry.grid,
-            block: step.geometry.block,
-            cluster: step.geometry.cluster,
-            cooperative: step.cooperative,
-            warp_size: step.warp_size,
-            registers: kernel.registers.or(step.function.loaded.registers),
-            static_shared: step.shared.static_bytes,
-            dyn_shared: step.shared.dynamic_bytes,
-            shared_limit: device.shared_memory_per_group,
-            shared_users: step.shared.users.clone(),
-            dyn_shared_fallback: step.shared.fallback,
-            occupancy: step.occupancy.clone(),
-            constructors: constructors.map_or(Vec::new(), |it| names(&it.init)),
-            destructors: constructors.map_or(Vec::new(), |it| names(&it.fini)),
-            derivation: [
-                &step.geometry.derivation,
-                std::slice::from_ref(&step.shared.derivation),
-            ]
-            .concat(),
-        });
-        self.openmp = step.openmp.clone();
+        let launches = plan
+            .steps
+            .iter()
+            .map(|step| LaunchOutcome::of(step, device));
+        self.launches = launches.collect();
+        self.single_out(plan.steps.len() - 1);
+        self.recording = plan.recorded.as_deref().map(RecordingSummary::of);
         self.buffers = plan
             .buffers
             .iter()
@@ -174,6 +135,40 @@ impl Outcome {
             .collect();
         self.notes = plan.notes.clone();
         self.warnings = plan.warnings.clone();
+        let lacking = self.recording.iter().flat_map(|it| &it.not_replayable);
+        (self.warnings).extend(lacking.map(|why| format!("the replay is not faithful: {why}")));
+    }
+
+    /// Makes the keys that are about one launch describe this one.
+    fn single_out(&mut self, position: usize) {
+        let launch = self.launches[position].clone();
+        (self.kernel, self.demangled) = (Some(launch.kernel), Some(launch.demangled));
+        (self.target, self.launch) = (Some(launch.target), Some(launch.launch));
+        self.openmp = launch.openmp;
+    }
+
+    /// Counts a run of the main side, and takes in what only its instance knows.
+    pub(super) fn add_run(&mut self, instance: &Instance, completion: &mut Completion) {
+        self.runs += 1;
+        self.single_out(instance.profiles.len() - 1);
+        if self.runs > 1 {
+            return;
+        }
+        if self.launches.len() > 1 {
+            for (launch, profile) in self.launches.iter_mut().zip(&instance.profiles) {
+                launch.profile.clone_from(profile);
+            }
+        }
+        if let Some(recording) = &mut self.recording {
+            recording.at_recorded_addresses = Some(!instance.has_moved_memory());
+            let unseen = "overruns between neighbours in the recorded memory";
+            completion.not_checked.push(unseen.into());
+            self.notes.extend(instance.has_moved_memory().then(|| {
+                "the device did not give the recorded addresses, so each aligned word that held one was taken for a \
+                 pointer and moved"
+                    .into()
+            }));
+        }
     }
 
     /// Takes in how a launch ended, and says whether it finished. `which` names the launch where there

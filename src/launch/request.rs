@@ -1,25 +1,64 @@
 //! What the user asked for, as plain values.
 
+use super::file::Recorded;
 use super::variables::Variables;
-use crate::backends::Emulation;
 use crate::backends::select::Selector;
-use crate::data::Tolerance;
+use crate::backends::{Attributes, Emulation};
+use crate::data::{Changes, Tolerance};
+use anyhow::{Context, Result};
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
+/// Launches on one device, over buffers that they share.
 #[derive(Clone, Debug, Default)]
 pub struct Request {
-    pub file: PathBuf,
-    pub kernel: Option<String>,
+    /// What the user named for these launches, by which a report tells them from the other side's.
+    pub named: PathBuf,
+    pub launch_file: Option<PathBuf>,
+    /// In order. There is at least one.
+    pub launches: Vec<LaunchRequest>,
     pub device: Option<Selector>,
 
     /// Arguments, buffers and globals are still text, because their meaning depends on the kernel.
-    pub arguments: Vec<String>,
     pub buffers: Vec<String>,
-    pub globals: Vec<(String, String)>,
+    /// Set for the other side of `--against` if it has a launch file of its own. The main side's buffers are then
+    /// there for it to point to, and one that it declares by the same name gets the main side's contents.
+    pub takes_inputs: bool,
     pub seed: u64,
+    /// The recording that memory comes from, and whether its result is what these launches should give.
+    pub recorded: Option<Arc<Recorded>>,
+    pub checks_recorded: bool,
+    /// The most that all buffers may hold.
+    pub max_bytes: Option<u64>,
+    pub views: Vec<String>,
+
+    pub prints: Vec<String>,
+    pub saves: Vec<(String, PathBuf)>,
+    pub expects: Vec<(String, String)>,
+    pub ignores: Vec<String>,
+    pub tolerance: Tolerance,
+
+    pub timeout: Option<Duration>,
+    pub emulation: Emulation,
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct LaunchRequest {
+    pub file: PathBuf,
+    pub kernel: Option<String>,
+    /// Where a launch file has it, such as `sum.toml:5: launch 1`.
+    pub place: Option<String>,
+
+    pub arguments: Vec<String>,
+    /// The bytes of each parameter as a recording has them, in place of `arguments`.
+    pub params: Option<Vec<String>>,
+    pub globals: Vec<(String, String)>,
+    /// What the recorded program changed just ahead of this launch.
+    pub writes: Option<Arc<Changes>>,
 
     pub grid: Option<[u32; 3]>,
     pub block: Option<[u32; 3]>,
@@ -28,25 +67,42 @@ pub struct Request {
     pub dynamic_shared: Option<SharedSize>,
     pub fallback: Fallback,
     pub stack_bytes: Option<u64>,
+    pub attributes: Attributes,
+    pub as_recorded: AsRecorded,
 
     pub clauses: Clauses,
     pub launch_environment: Option<EnvironmentLayout>,
     pub variables: Variables,
-
-    pub prints: Vec<String>,
-    pub saves: Vec<(String, PathBuf)>,
-    pub expects: Vec<(String, String)>,
-    pub tolerance: Tolerance,
-
-    pub timeout: Option<Duration>,
-    pub emulation: Emulation,
 }
 
-impl Request {
+impl LaunchRequest {
     /// Whether no flag says how many threads to launch.
     pub fn has_default_geometry(&self) -> bool {
         self.grid.or(self.block).is_none() && self.clauses == Clauses::default()
     }
+
+    /// How many of the kernel's parameters are not left to a runtime.
+    pub fn given_count(&self) -> usize {
+        let is_given = |param: &&String| !param.is_empty();
+        (self.params.as_ref()).map_or(self.arguments.len(), |all| {
+            all.iter().filter(is_given).count()
+        })
+    }
+
+    /// Says in an error which launch of a file it is about.
+    pub fn blame<T>(&self, result: Result<T>) -> Result<T> {
+        match &self.place {
+            Some(place) => result.with_context(|| place.clone()),
+            None => result,
+        }
+    }
+}
+
+/// Which of a launch's values are still a recording's. They give way to what another build says that it needs.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct AsRecorded {
+    pub block: bool,
+    pub shared: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,7 +8,9 @@ use crate::arch::volume;
 use crate::data::{Number, shape_text};
 use crate::error::Exit;
 use crate::finding::Stopped;
-use crate::launch::{BufferOutcome, LaunchSummary, Outcome, Status, openmp, sum_of};
+use crate::launch::{
+    BufferOutcome, LaunchOutcome, LaunchSummary, Outcome, RecordingSummary, Status, openmp, sum_of,
+};
 use crate::text::{axes, binary_size, counted, some_of};
 use std::io::{self, Write};
 
@@ -48,7 +50,14 @@ impl Outcome {
             page.extend(describe_buffer(buffer, self.dry_run));
         }
         page.gap();
-        if let Some(profile) = &self.profile {
+        for (number, step) in (1..).zip(&self.launches) {
+            if let Some(profile) = &step.profile {
+                page.row(&format!("kernel {number}"), &step.demangled);
+                page.lines.extend(describe_profile(profile, console));
+                page.gap();
+            }
+        }
+        if let Some(profile) = self.profile.as_ref().filter(|_| self.launches.len() == 1) {
             page.lines.extend(describe_profile(profile, console));
             page.gap();
         }
@@ -115,31 +124,35 @@ impl Outcome {
     }
 
     fn describe_plan(&self, page: &mut Page) {
-        let (Some(launch), Some(kernel), Some(target)) =
-            (&self.launch, &self.demangled, &self.target)
-        else {
+        let Some(last) = self.launches.last() else {
             return;
         };
         page.row("device", self.device_line());
-        page.row("kernel", format!("{kernel} ({target})"));
-        describe_launch(launch, page);
-        if let Some(summary) = &self.openmp {
-            describe_openmp(summary, page);
+        if let Some(recording) = &self.recording {
+            page.row("recording", describe_recording(recording));
         }
-        for (label, kernels) in [
-            ("before", &launch.constructors),
-            ("after", &launch.destructors),
-        ] {
-            if !kernels.is_empty() {
-                page.row(label, kernels.join(", "));
+        match &self.launches[..] {
+            [only] => describe_step("kernel", only, page),
+            several => {
+                for (number, step) in (1..).zip(several) {
+                    page.gap();
+                    describe_step(&format!("kernel {number}"), step, page);
+                    if self.dry_run {
+                        step.launch
+                            .derivation
+                            .iter()
+                            .for_each(|line| page.row("", line));
+                    }
+                }
+                page.gap();
             }
         }
         if let Some(other) = &self.against {
             page.row("against", other.to_string());
         }
-        if self.dry_run {
+        if self.dry_run && self.launches.len() == 1 {
             page.gap();
-            page.extend(launch.derivation.iter().cloned());
+            page.extend(last.launch.derivation.iter().cloned());
         }
     }
 
@@ -154,10 +167,31 @@ impl Outcome {
         let mut passed: Vec<_> = checked
             .map(|buffer| format!("{} is as expected", buffer.name))
             .collect();
+        if self.buffers.iter().any(|it| it.as_recorded.is_some()) {
+            let is_whole = self.buffers.iter().all(|it| it.as_recorded.is_some());
+            let what = if is_whole { "all" } else { "all other" };
+            let ignored = self
+                .buffers
+                .iter()
+                .filter(|it| it.as_recorded.or(it.as_expected).is_none());
+            let ignored: Vec<_> = ignored.map(|it| &it.name).collect();
+            passed.push(match &ignored[..] {
+                [] => format!("{what} memory is as recorded"),
+                _ => format!(
+                    "memory is as recorded, leaving out {}",
+                    some_of(&ignored, ", ")
+                ),
+            });
+        }
         passed.extend(self.against.is_some().then(|| "both sides agree".into()));
         passed.extend((self.runs > 1).then(|| format!("{} runs agree", self.runs)));
         let mut line = if passed.is_empty() {
-            "ok: the kernel finished, but no result was checked".into()
+            let who = if self.launches.len() > 1 {
+                "kernels"
+            } else {
+                "kernel"
+            };
+            format!("ok: the {who} finished, but no result was checked")
         } else {
             format!("ok: {}", passed.join(", "))
         };
@@ -191,6 +225,31 @@ fn describe_stop(stopped: Stopped) -> Option<String> {
     (total > 1).then(|| {
         format!("of {total} groups, {finished} finished, {under_way} stopped and {not_started} never started")
     })
+}
+
+/// Such as `128 MiB from NVIDIA H200 (sm_90, CUDA 13.0)`.
+pub(super) fn describe_recording(recording: &RecordingSummary) -> String {
+    let source = &recording.source;
+    let facts =
+        [&source.target, &source.driver].map(|it| Some(it.clone()).filter(|it| !it.is_empty()));
+    let size = binary_size(recording.bytes);
+    format!("{size} from {} ({})", source.device, listed(facts))
+}
+
+fn describe_step(label: &str, step: &LaunchOutcome, page: &mut Page) {
+    page.row(label, format!("{} ({})", step.demangled, step.target));
+    describe_launch(&step.launch, page);
+    if let Some(summary) = &step.openmp {
+        describe_openmp(summary, page);
+    }
+    for (label, kernels) in [
+        ("before", &step.launch.constructors),
+        ("after", &step.launch.destructors),
+    ] {
+        if !kernels.is_empty() {
+            page.row(label, kernels.join(", "));
+        }
+    }
 }
 
 fn describe_launch(launch: &LaunchSummary, page: &mut Page) {

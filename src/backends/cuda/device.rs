@@ -22,7 +22,9 @@ mod function_attribute {
     pub const STATIC_SHARED: i32 = 1;
     pub const REGISTERS: i32 = 4;
     pub const MAX_DYNAMIC_SHARED: i32 = 8;
+    pub const CARVE_OUT: i32 = 9;
     pub const NON_PORTABLE_CLUSTER_SIZE: i32 = 14;
+    pub const CLUSTER_POLICY: i32 = 15;
 }
 
 /// Values of `CUlimit`.
@@ -86,8 +88,22 @@ impl CudaDevice {
         );
         let shared = launch.loaded.static_shared + u64::from(launch.dynamic_shared);
         if shared > self.info.shared_memory_per_group_default && shared <= self.opt_in_shared {
-            let bytes = launch.dynamic_shared as c_int;
+            // Another build or GPU may have less room than the recorded program asked for.
+            let room = (self.opt_in_shared - launch.loaded.static_shared) as u32;
+            let asked = launch.attributes.max_dyn_shared.unwrap_or(0);
+            let bytes = asked.clamp(launch.dynamic_shared, room) as c_int;
             driver.cuFuncSetAttribute(function, function_attribute::MAX_DYNAMIC_SHARED, bytes)?;
+        }
+        for (attribute, value) in [
+            (function_attribute::CARVE_OUT, launch.attributes.carve_out),
+            (
+                function_attribute::CLUSTER_POLICY,
+                launch.attributes.cluster_policy,
+            ),
+        ] {
+            if let Some(value) = value {
+                driver.cuFuncSetAttribute(function, attribute, value as c_int)?;
+            }
         }
         let cluster = launch.cluster.unwrap_or([1; 3]).map(u64::from);
         if cluster.iter().product::<u64>() > PORTABLE_CLUSTER_GROUPS {
@@ -239,6 +255,16 @@ impl Device for CudaDevice {
         self.enter()?;
         (self.allocator.isolated(bytes))
             .map_err(|error| self.allocation_failure(error, bytes, label))
+    }
+
+    fn granule(&self) -> u64 {
+        self.allocator.granule().unwrap_or(1)
+    }
+
+    fn allocate_at(&mut self, region: Region, label: &str) -> Result<bool> {
+        self.enter()?;
+        (self.allocator.at(region))
+            .map_err(|error| self.allocation_failure(error, region.bytes, label))
     }
 
     fn free(&mut self, region: Region) -> Result<()> {

@@ -1,9 +1,39 @@
-//! Device memory: plain allocations, and isolated ones made with the virtual memory calls.
+//! Device memory: plain allocations, and with the virtual memory calls isolated ones and ones at given addresses.
 #![allow(unsafe_code)]
 
 use super::api::{AccessDescription, AllocationProperties, CallResult, Driver, status};
-use crate::backends::{ISOLATION_BYTES, Region};
+use crate::backends::{ISOLATION_BYTES, Region, spans};
 use std::ffi::c_int;
+use std::sync::Mutex;
+
+/// The addresses that are kept for [`Allocator::at`]. They belong to the process, and stay reserved to its end.
+static RESERVED: Mutex<Vec<Region>> = Mutex::new(Vec::new());
+
+/// False if the driver gave other addresses for any of the regions, which must rise. It needs no context, and should
+/// come before the first, which might take the addresses.
+pub fn reserve(driver: &Driver, regions: &[Region]) -> bool {
+    /// The driver moves a reservation that is aligned to less.
+    const UNIT: u64 = 32 << 20;
+    let mut reserved = RESERVED.lock().expect("no holder panics");
+    let mut has_all = true;
+    for span in spans(regions, UNIT) {
+        if reserved.iter().any(|own| own.contains(span)) {
+            continue;
+        }
+        match driver.cuMemAddressReserve(span.bytes, 0, span.address, 0) {
+            Ok(address) if address == span.address => reserved.push(span),
+            // The address is only a hint, and a call that ignores it succeeds.
+            Ok(elsewhere) => {
+                // SAFETY: this is the range that was just reserved.
+                _ = unsafe { driver.cuMemAddressFree(elsewhere, span.bytes) };
+                has_all = false;
+            }
+            // A driver without the call would lack it in a new process too.
+            Err(_) => {}
+        }
+    }
+    has_all
+}
 
 /// The context must be current for each call.
 pub struct Allocator {
@@ -13,6 +43,8 @@ pub struct Allocator {
     granule: Option<u64>,
     /// The addresses of the isolated regions, in use or spare.
     isolated: Vec<u64>,
+    /// The regions at given addresses, in use or spare.
+    placed: Vec<Region>,
     /// Freed regions, kept until one of another size is wanted. A sweep asks for the same sizes at
     /// every point, and the driver takes about a millisecond for each.
     spare: Vec<Region>,
@@ -28,6 +60,7 @@ impl Allocator {
             device,
             granule: has_virtual_memory.then(granule).and_then(Result::ok),
             isolated: Vec::new(),
+            placed: Vec::new(),
             spare: Vec::new(),
         }
     }
@@ -48,28 +81,63 @@ impl Allocator {
         if let Some(region) = self.reuse(bytes, true)? {
             return Ok(Some(region));
         }
+        self.with_memory(bytes, |this, memory| this.map_isolated(memory, bytes))
+    }
+
+    pub fn granule(&self) -> Option<u64> {
+        self.granule
+    }
+
+    /// False unless [`reserve`] has got the addresses and they are not in use.
+    pub fn at(&mut self, region: Region) -> CallResult<bool> {
+        if let Some(index) = self.spare.iter().position(|spare| *spare == region) {
+            self.spare.remove(index);
+            return Ok(true);
+        }
+        self.release_spares()?;
+        let reserved = RESERVED.lock().expect("no holder panics");
+        let is_free = self.granule.is_some()
+            && reserved.iter().any(|own| own.contains(region))
+            && !self.placed.iter().any(|own| own.overlaps(region));
+        if is_free {
+            self.with_memory(region.bytes, |this, memory| this.map(memory, region))?;
+            self.placed.push(region);
+        }
+        Ok(is_free)
+    }
+
+    /// Gives `map` the handle of new physical memory.
+    fn with_memory<T>(
+        &mut self,
+        bytes: u64,
+        map: impl FnOnce(&mut Self, u64) -> CallResult<T>,
+    ) -> CallResult<T> {
         let (driver, properties) = (self.driver, AllocationProperties::on(self.device));
         let memory = driver.cuMemCreate(bytes, &properties, 0)?;
-        let mapped = self.map(memory, bytes);
+        let mapped = map(self, memory);
         // SAFETY: the handle is not used again. A mapping keeps its memory alive until it is unmapped.
         unsafe { driver.cuMemRelease(memory) }?;
         mapped
     }
 
+    fn map(&self, memory: u64, Region { address, bytes }: Region) -> CallResult {
+        let access = AccessDescription::read_write(self.device);
+        // SAFETY: each caller's range lies in a reservation, and is as long as the memory.
+        unsafe {
+            self.driver.cuMemMap(address, bytes, 0, memory, 0)?;
+            self.driver.cuMemSetAccess(address, bytes, &access, 1)
+        }
+    }
+
     /// `None` when there are no addresses to be had, as under a low `ulimit -v`.
-    fn map(&mut self, memory: u64, bytes: u64) -> CallResult<Option<Region>> {
+    fn map_isolated(&mut self, memory: u64, bytes: u64) -> CallResult<Option<Region>> {
         let (driver, reserved) = (self.driver, bytes + 2 * ISOLATION_BYTES);
         let start = match driver.cuMemAddressReserve(reserved, 0, 0, 0) {
             Err(error) if error.is(status::OUT_OF_MEMORY) => return Ok(None),
             result => result?,
         };
         let address = start + ISOLATION_BYTES;
-        let access = AccessDescription::read_write(self.device);
-        // SAFETY: the range lies in the reservation, and is as long as the memory.
-        unsafe {
-            driver.cuMemMap(address, bytes, 0, memory, 0)?;
-            driver.cuMemSetAccess(address, bytes, &access, 1)?;
-        }
+        self.map(memory, Region { address, bytes })?;
         self.isolated.push(address);
         Ok(Some(Region { address, bytes }))
     }
@@ -81,23 +149,34 @@ impl Allocator {
     /// A spare region of this size and kind. If there is none, the others go back to the driver.
     fn reuse(&mut self, bytes: u64, isolated: bool) -> CallResult<Option<Region>> {
         let suits = |region: &Region| {
-            region.bytes == bytes && self.isolated.contains(&region.address) == isolated
+            region.bytes == bytes
+                && self.isolated.contains(&region.address) == isolated
+                && !self.placed.contains(region)
         };
         if let Some(index) = self.spare.iter().position(suits) {
             return Ok(Some(self.spare.remove(index)));
         }
+        self.release_spares().map(|()| None)
+    }
+
+    fn release_spares(&mut self) -> CallResult {
         while let Some(region) = self.spare.pop() {
             self.release(region)?;
         }
-        Ok(None)
+        Ok(())
     }
 
     fn release(&mut self, Region { address, bytes }: Region) -> CallResult {
+        if let Some(index) = self.placed.iter().position(|own| own.address == address) {
+            self.placed.swap_remove(index);
+            // SAFETY: this is a range that `at` mapped.
+            return unsafe { self.driver.cuMemUnmap(address, bytes) };
+        }
         let Some(index) = self.isolated.iter().position(|&known| known == address) else {
             return self.driver.cuMemFree_v2(address);
         };
         self.isolated.swap_remove(index);
-        // SAFETY: these are the ranges that `map` mapped and reserved.
+        // SAFETY: these are the ranges that `map_isolated` mapped and reserved.
         unsafe {
             self.driver.cuMemUnmap(address, bytes)?;
             self.driver

@@ -9,7 +9,7 @@ mod safe;
 mod throttle;
 mod timer;
 
-use super::{Backend, Device, DeviceInfo, Diagnosis, Unavailable, opening};
+use super::{Backend, Device, DeviceInfo, Diagnosis, Region, Unavailable, opening};
 use crate::arch::Vendor;
 use api::Driver;
 use std::sync::LazyLock;
@@ -43,6 +43,10 @@ impl Backend for Cuda {
 
     fn diagnose(&self, failure: Option<&Unavailable>) -> Vec<Diagnosis> {
         diagnosis::diagnose(failure)
+    }
+
+    fn reserve(&self, regions: &[Region]) -> bool {
+        driver().is_ok_and(|driver| memory::reserve(driver, regions))
     }
 
     fn open(&self, device: &DeviceInfo) -> anyhow::Result<Box<dyn Device>> {

@@ -84,6 +84,10 @@ impl Device for EmulatedDevice {
         Ok(Region { address, bytes })
     }
 
+    fn allocate_at(&mut self, region: Region, label: &str) -> Result<bool> {
+        self.space.allocate_at(region.address, region.bytes, label)
+    }
+
     fn free(&mut self, region: Region) -> Result<()> {
         self.space.free(region.address);
         self.unfilled.remove(region.address);

@@ -319,6 +319,14 @@ impl Device for HsaDevice {
         self.memory.allocate_isolated(bytes)
     }
 
+    fn granule(&self) -> u64 {
+        self.memory.granule()
+    }
+
+    fn allocate_at(&mut self, region: Region, _label: &str) -> Result<bool> {
+        self.memory.allocate_at(region)
+    }
+
     fn free(&mut self, region: Region) -> Result<()> {
         self.memory.free(region)
     }

@@ -38,7 +38,7 @@ pub struct IsolatedMemory {
 struct Mapping {
     region: Region,
     /// The addresses that are kept clear, before the region and after it.
-    guards: [Region; 2],
+    guards: Option<[Region; 2]>,
     is_reserved: bool,
     allocation: Option<Allocation>,
     is_mapped: bool,
@@ -68,10 +68,10 @@ impl Mapping {
         let sides = [(start, address), (region.end(), start + span)];
         Some(Self {
             region,
-            guards: sides.map(|(address, end)| Region {
+            guards: Some(sides.map(|(address, end)| Region {
                 address,
                 bytes: end - address,
-            }),
+            })),
             is_reserved: false,
             allocation: None,
             is_mapped: false,
@@ -104,13 +104,12 @@ impl IsolatedMemory {
         let Some(bytes) = bytes.checked_next_multiple_of(self.granule) else {
             return Ok(None);
         };
-        let fits = |spare: &Mapping| spare.region.bytes == bytes;
+        let fits = |spare: &Mapping| spare.region.bytes == bytes && spare.guards.is_some();
         let mapping = match self.spare.iter().position(fits) {
             Some(position) => self.spare.remove(position),
             None => {
                 self.release_spares()?;
-                let mapped: u64 = self.in_use.iter().map(|own| own.region.bytes).sum();
-                let has_room = bytes <= self.most_bytes - mapped;
+                let has_room = self.has_room(bytes);
                 let Some(mut mapping) = has_room.then(|| Mapping::find_room(bytes)).flatten()
                 else {
                     return Ok(None);
@@ -125,6 +124,36 @@ impl IsolatedMemory {
         let region = mapping.region;
         self.in_use.push(mapping);
         Ok(Some(region))
+    }
+
+    pub fn granule(&self) -> u64 {
+        self.granule
+    }
+
+    /// Maps these very addresses, with no guards. False if the runtime will not.
+    pub fn allocate_at(&mut self, region: Region) -> Result<bool, CallError> {
+        self.release_spares()?;
+        let mut mapping = Mapping {
+            region,
+            guards: None,
+            is_reserved: false,
+            allocation: None,
+            is_mapped: false,
+        };
+        if !self.has_room(region.bytes)
+            || !self.reserve(&mut mapping)
+            || self.back(&mut mapping).is_err()
+        {
+            return self.release(mapping).map(|()| false);
+        }
+        self.mapped_at = Some(Instant::now());
+        self.in_use.push(mapping);
+        Ok(true)
+    }
+
+    fn has_room(&self, bytes: u64) -> bool {
+        let mapped: u64 = self.in_use.iter().map(|own| own.region.bytes).sum();
+        bytes <= self.most_bytes - mapped
     }
 
     /// False if the region is not one of these.
@@ -187,7 +216,7 @@ impl IsolatedMemory {
     fn release(&self, mapping: Mapping) -> Result<(), CallError> {
         let calls = self.calls;
         let (start, bytes) = (pointer(mapping.region), mapping.region.bytes as usize);
-        mapping.guards.into_iter().for_each(unmap);
+        mapping.guards.into_iter().flatten().for_each(unmap);
         // SAFETY: each call undoes one that succeeded, and the GPU has finished with the memory.
         unsafe {
             if mapping.is_mapped {

@@ -156,6 +156,14 @@ impl DeviceMemory {
         }
     }
 
+    pub fn granule(&self) -> u64 {
+        self.isolated.as_ref().map_or(1, IsolatedMemory::granule)
+    }
+
+    pub fn allocate_at(&mut self, region: Region) -> Result<bool> {
+        Ok((self.isolated.as_mut()).map_or(Ok(false), |isolated| isolated.allocate_at(region))?)
+    }
+
     /// Waits until new mappings are usable. Call it before any work that may touch them.
     pub fn settle(&mut self) {
         if let Some(isolated) = &mut self.isolated {

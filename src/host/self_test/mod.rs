@@ -85,6 +85,7 @@ fn mirror(
         dynamic_shared: THREADS * 4,
         stack_bytes: None,
         heap_bytes: None,
+        attributes: Default::default(),
         arguments: &[&words.address.to_le_bytes()[..], &ADDEND.to_le_bytes()].concat(),
         timeout: None,
         emulation: Emulation::default(),

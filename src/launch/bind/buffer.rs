@@ -1,7 +1,8 @@
 //! The user's buffers, and what is to become of each after the launch.
 
 use super::syntax::Arrays;
-use crate::data::{Array, Tolerance};
+use crate::data::{Array, Tolerance, shape_text};
+use crate::launch::file::Recorded;
 use crate::launch::request::Request;
 use crate::text::some_of;
 use anyhow::{Context, Result, bail, ensure};
@@ -18,11 +19,28 @@ pub struct Buffer {
     pub array: Arc<Array>,
     /// Set when it is this device variable of the image, not an allocation.
     pub symbol: Option<String>,
+    /// The position of the launch whose image has `symbol`. Unless it is recorded, it is set just ahead of that launch.
+    pub step: usize,
+    pub recorded: Option<RecordedBuffer>,
+    /// It is the main side's, and the other side has not declared it.
+    pub is_offered: bool,
+    /// It is compared with nothing.
+    pub is_ignored: bool,
     pub print: bool,
     pub saves: Vec<PathBuf>,
     pub expected: Option<Arc<Array>>,
     /// How far the result may differ from `expected`.
     pub tolerance: Tolerance,
+}
+
+/// A buffer that is part of a recording.
+#[derive(Clone, Debug)]
+pub struct RecordedBuffer {
+    pub address: u64,
+    /// Nothing gave it a type, so it is bytes, to which no tolerance applies.
+    pub is_raw: bool,
+    /// Set if it should end as it did in this recording.
+    pub reference: Option<Arc<Recorded>>,
 }
 
 impl Buffer {
@@ -31,10 +49,69 @@ impl Buffer {
             name,
             array,
             symbol: None,
+            step: 0,
+            recorded: None,
+            is_offered: false,
+            is_ignored: false,
             print: false,
             saves: Vec::new(),
             expected: None,
             tolerance: Tolerance::default(),
+        }
+    }
+
+    /// The same contents for the other side of `--against`, with nothing to be done about them yet.
+    pub fn as_input(&self) -> Self {
+        Self {
+            recorded: (self.recorded.clone()).map(|it| RecordedBuffer {
+                reference: None,
+                ..it
+            }),
+            is_offered: self.recorded.is_none(),
+            ..Self::new(self.name.clone(), self.array.clone())
+        }
+    }
+
+    /// Lets a buffer that the main side offers stand for one that the other side declares.
+    pub fn accept_as(&mut self, declared: &Self) -> Result<()> {
+        let [main, other] = [&*self, declared].map(Self::shape_text);
+        ensure!(
+            main == other && declared.symbol.is_none(),
+            "{} is {other} here but {main} on the main side; make them alike, or name them apart",
+            self.name
+        );
+        self.is_offered = false;
+        Ok(())
+    }
+
+    pub fn shape_text(&self) -> String {
+        shape_text(&self.array.shape, self.array.element)
+    }
+
+    pub fn is_raw(&self) -> bool {
+        self.recorded.as_ref().is_some_and(|it| it.is_raw)
+    }
+
+    /// The recording whose result it is checked against, and its address there.
+    pub fn reference(&self) -> Option<(&Recorded, u64)> {
+        let recorded = self.recorded.as_ref()?;
+        Some((recorded.reference.as_deref()?, recorded.address))
+    }
+
+    pub fn is_checked(&self) -> bool {
+        self.expected.is_some() || self.reference().is_some()
+    }
+
+    /// Whether it is a variable that a launch after the first sets.
+    pub fn is_set_later(&self) -> bool {
+        self.step > 0 && self.recorded.is_none()
+    }
+
+    /// Which of `tolerance` applies to it.
+    pub fn share_of(&self, tolerance: Tolerance, floats_are_compared: bool) -> Tolerance {
+        match self.is_raw() {
+            true => Tolerance::default(),
+            false => tolerance.for_type(self.array.element, floats_are_compared),
         }
     }
 
@@ -102,7 +179,7 @@ pub fn position(buffers: &[Buffer], name: &str) -> Result<usize> {
     )
 }
 
-/// Applies `--print`, `--save` and `--expect`.
+/// Applies `--print`, `--save`, `--expect` and `--ignore`, and a recording's own result.
 pub fn attach_outputs(
     buffers: &mut [Buffer],
     request: &Request,
@@ -136,13 +213,74 @@ pub fn attach_outputs(
         });
         buffer.expected = Some(expected.with_context(|| format!("--expect {name}"))?);
     }
-    let checks_floats = buffers
-        .iter()
-        .any(|buffer| buffer.expected.is_some() && buffer.array.element.is_float());
-    for buffer in buffers {
-        buffer.tolerance = request
-            .tolerance
-            .for_type(buffer.array.element, checks_floats);
+    mark_ignored(buffers, request).context("--ignore")?;
+    for buffer in buffers
+        .iter_mut()
+        .filter(|it| it.expected.is_none() && !it.is_ignored)
+    {
+        if let Some(recorded) = buffer.recorded.as_mut().filter(|_| request.checks_recorded) {
+            recorded.reference = request.recorded.clone();
+        }
+    }
+    let checks_floats = (buffers.iter()).any(|it| it.is_checked() && it.array.element.is_float());
+    for buffer in buffers.iter_mut() {
+        buffer.tolerance = buffer.share_of(request.tolerance, checks_floats);
+    }
+    refuse_tolerance_on_bytes(buffers, request)
+}
+
+/// `all` is every buffer that has no `--expect`, unless one has that name.
+fn mark_ignored(buffers: &mut [Buffer], request: &Request) -> Result<()> {
+    for name in &request.ignores {
+        match position(buffers, name) {
+            Ok(position) => {
+                let buffer = &mut buffers[position];
+                ensure!(
+                    buffer.expected.is_none(),
+                    "--expect names {name} too; leave one out"
+                );
+                buffer.is_ignored = true;
+            }
+            Err(_) if name == "all" => {
+                (buffers.iter_mut()).for_each(|it| it.is_ignored = it.expected.is_none())
+            }
+            Err(error) => return Err(error),
+        }
     }
     Ok(())
+}
+
+fn refuse_tolerance_on_bytes(buffers: &[Buffer], request: &Request) -> Result<()> {
+    let Some(recorded) =
+        (request.recorded.as_ref()).filter(|_| request.tolerance != Tolerance::default())
+    else {
+        return Ok(());
+    };
+    let is_result = |buffer: &&Buffer| match &buffer.recorded {
+        _ if buffer.is_ignored || buffer.expected.is_some() => !buffer.is_ignored,
+        Some(it) => recorded.after.may_touch(it.address, buffer.array.bytes()),
+        None => true,
+    };
+    let results: Vec<_> = buffers.iter().filter(is_result).collect();
+    if let Some(largest) = results.iter().max_by_key(|it| it.array.bytes())
+        && results.iter().all(|it| it.is_raw())
+    {
+        bail!(
+            "a tolerance is for numbers, and the recording has only bytes for its results; give all their type with \
+             --view f32, or one with --view {}=bf16",
+            largest.name
+        );
+    }
+    Ok(())
+}
+
+/// Gives the other side's buffers what decides their poison on the main side.
+pub fn match_poison(buffers: &mut [Buffer], main: &[Buffer]) {
+    for main in main.iter().filter(|it| it.expected.is_some()) {
+        let is_same =
+            |it: &&mut Buffer| it.name == main.name && it.shape_text() == main.shape_text();
+        if let Some(buffer) = buffers.iter_mut().find(is_same) {
+            (buffer.expected, buffer.tolerance) = (main.expected.clone(), main.tolerance);
+        }
+    }
 }

@@ -3,5 +3,6 @@
 pub mod arguments;
 pub mod buffer;
 pub mod kernel;
+pub mod recorded;
 pub mod syntax;
 mod typecheck;

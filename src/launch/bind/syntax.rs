@@ -4,7 +4,7 @@ use crate::arch::tensor_map::ALIGNMENT;
 use crate::data::{Array, ElementType};
 use crate::launch::blob::{Blob, POINTER_BYTES, Place, RuntimeBuffers};
 use crate::launch::tensor_map::{self, MapRequest};
-use crate::text::parse_size;
+use crate::text::{is_identifier, parse_size};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -186,7 +186,7 @@ impl Parser<'_> {
     }
 }
 
-fn by_value(array: &Array) -> Result<Blob> {
+pub fn by_value(array: &Array) -> Result<Blob> {
     ensure!(
         array.bytes() <= BY_VALUE_LIMIT,
         "it has {} bytes, and the limit for a value is {BY_VALUE_LIMIT}",
@@ -195,11 +195,6 @@ fn by_value(array: &Array) -> Result<Blob> {
     let mut bytes = vec![0; array.bytes() as usize];
     array.read(0, &mut bytes)?;
     Ok(bytes.into())
-}
-
-pub fn is_identifier(text: &str) -> bool {
-    text.starts_with(|c: char| c.is_alphabetic() || c == '_')
-        && text.chars().all(|c| c.is_alphanumeric() || c == '_')
 }
 
 fn split_name(text: &str) -> Result<(Option<&str>, &str)> {
@@ -232,7 +227,7 @@ fn split_fields(text: &str) -> Vec<&str> {
     fields
 }
 
-fn shape_and_type(head: &str) -> Result<(Vec<u64>, ElementType)> {
+pub fn shape_and_type(head: &str) -> Result<(Vec<u64>, ElementType)> {
     let mut parts: Vec<_> = head.split('x').collect();
     let Some(element) = parts.pop().and_then(ElementType::named) else {
         let types = ElementType::ALL
@@ -254,7 +249,7 @@ fn shape_and_type(head: &str) -> Result<(Vec<u64>, ElementType)> {
 }
 
 /// `NAME`, `NAME+BYTES`, `NAME-BYTES`, or an address.
-fn pointer(target: &str) -> Result<Blob> {
+pub fn pointer(target: &str) -> Result<Blob> {
     if target.starts_with(|c: char| c.is_ascii_digit()) {
         return Ok(ElementType::U64.parse(target)?.into());
     }

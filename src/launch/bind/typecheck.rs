@@ -155,6 +155,17 @@ fn arrives_intact(given: ElementType, bits: u64, wanted: ElementType) -> bool {
     }
 }
 
+/// The name of the type that a pointer points to, or of its elements if that is a vector.
+fn target_of(param: &Param) -> Option<&str> {
+    let target = pointee(param.type_name.as_ref()?).unwrap_or_default();
+    Some(vector_type(target).map_or(target, |(element, _)| element))
+}
+
+/// The numbers that a parameter points to, unless they are bytes, which may stand for anything.
+pub fn elements_of(param: &Param) -> Option<ElementType> {
+    element_type(target_of(param)?).filter(|element| element.size() > 1 || element.is_float())
+}
+
 /// An error only where the pointee is plainly another number type, or a vector of one.
 pub fn check_elements(param: &Param, given: ElementType) -> Result<Checked, String> {
     /// C's pointers to data of any type.
@@ -166,11 +177,9 @@ pub fn check_elements(param: &Param, given: ElementType) -> Result<Checked, Stri
         "uchar",
         "std::byte",
     ];
-    let Some(type_name) = &param.type_name else {
+    let Some(target) = target_of(param) else {
         return Ok(Checked::SizeOnly);
     };
-    let target = pointee(type_name).unwrap_or_default();
-    let target = vector_type(target).map_or(target, |(element, _)| element);
     if UNTYPED.contains(&target) {
         return Ok(Checked::Type);
     }

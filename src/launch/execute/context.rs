@@ -6,27 +6,44 @@ use crate::backends::select::{self, Choice, Selector};
 use crate::backends::{Device, ModuleId};
 use crate::finding::Completion;
 use crate::image::Image;
+use crate::launch::bind::buffer::Buffer;
 use crate::launch::bind::kernel::KernelFile;
 use crate::launch::bind::syntax::Arrays;
 use crate::launch::plan::{self, Function, Plan};
-use crate::launch::request::Request;
+use crate::launch::request::{LaunchRequest, Request};
+use crate::watchdog;
 use anyhow::Result;
 use std::collections::hash_map::{Entry, HashMap};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-/// A request's file, kernel and device.
-type Key = (PathBuf, Option<String>, Option<Selector>);
+/// A launch's file and kernel.
+type Source = (PathBuf, Option<String>);
+
+/// A request's sources and device.
+type Key = (Vec<Source>, Option<Selector>);
+
+/// Each distinct source of a request, opened.
+type Files = Vec<(Source, KernelFile)>;
+
+/// A request that has passed the checks which need no driver.
+pub struct Validated {
+    /// Empty if the kernels are loaded already.
+    files: Files,
+    pub buffers: Vec<Buffer>,
+}
 
 #[derive(Default)]
 pub struct Context {
     devices: HashMap<String, OpenDevice>,
-    functions: Vec<(Key, Choice, Function)>,
+    functions: Vec<(Key, Choice, Vec<Function>)>,
     pub arrays: Arrays,
     /// Whether a plan may run after another, so that the modules' variables must be put back.
     restores_variables: bool,
     /// Set after a fault or a time-out on a real GPU: nothing more can run in this process.
     pub needs_new_process: bool,
+    /// Set once a sweep's worker has answered for a point, after which it cannot start over.
+    pub has_reported: bool,
 }
 
 struct OpenDevice {
@@ -51,39 +68,85 @@ impl Context {
         }
     }
 
-    /// Opens the request's file and makes the checks that need no driver, unless its kernel is loaded.
-    pub fn validate(&mut self, request: &Request) -> Result<Option<KernelFile>> {
-        if self.find(request).is_some() {
-            return Ok(None);
+    /// Opens the request's files, unless their kernels are loaded, and makes the checks that need no driver. `main` has
+    /// the main side's buffers if this is the other side of `--against`.
+    pub fn validate(&mut self, request: &Request, main: Option<&[Buffer]>) -> Result<Validated> {
+        let mut files = Files::new();
+        let mut likeliest = HashMap::new();
+        let loaded = self.find(request).map(|(_, functions)| functions);
+        for launch in request.launches.iter().filter(|_| loaded.is_none()) {
+            if let Entry::Vacant(new) = likeliest.entry(source(launch)) {
+                let file =
+                    launch.blame(KernelFile::open(&launch.file, launch.kernel.as_deref()))?;
+                new.insert(launch.blame(file.likeliest(request.device.as_ref()))?);
+                files.push((source(launch), file));
+            }
         }
-        let file = KernelFile::open(&request.file, request.kernel.as_deref())?;
-        let selected = file.likeliest(request.device.as_ref())?;
-        plan::validate(request, &selected, &mut self.arrays)?;
-        Ok(Some(file))
-    }
-
-    /// A plan of one step. `file` is what [`Context::validate`] gave for this request.
-    pub fn plan(&mut self, request: &Request, file: Option<KernelFile>) -> Result<Plan> {
-        let (choice, function) = match file {
-            Some(file) => self.load(request, &file)?,
-            None => self.find(request).expect("`validate` found it loaded"),
+        let kernels: Vec<_> = match &loaded {
+            Some(functions) => functions.iter().map(|it| &it.selected).collect(),
+            None => (request.launches.iter().map(|it| &likeliest[&source(it)])).collect(),
         };
-        Plan::new(request, choice).with_step(request, function, &mut self.arrays)
+        let buffers = plan::validate(request, &kernels, main, &mut self.arrays)?;
+        Ok(Validated { files, buffers })
     }
 
-    fn find(&self, request: &Request) -> Option<(Choice, Function)> {
+    pub fn plan(
+        &mut self,
+        request: &Request,
+        validated: Validated,
+        main: Option<&[Buffer]>,
+    ) -> Result<Plan> {
+        let loaded = match self.find(request) {
+            Some(loaded) => loaded,
+            None => self.load_all(request, &validated.files)?,
+        };
+        self.reserve(request, &loaded.0);
+        Plan::new(request, loaded, main, &mut self.arrays)
+    }
+
+    fn find(&self, request: &Request) -> Option<(Choice, Vec<Function>)> {
         let wanted = key(request);
-        let (_, choice, function) = self.functions.iter().rfind(|(key, ..)| *key == wanted)?;
-        Some((choice.clone(), function.clone()))
+        let (_, choice, functions) = self.functions.iter().rfind(|(key, ..)| *key == wanted)?;
+        Some((choice.clone(), functions.clone()))
     }
 
-    fn load(&mut self, request: &Request, file: &KernelFile) -> Result<(Choice, Function)> {
-        let choice = select::choose_within(
-            request.device.as_ref(),
-            &file.vendors(),
-            request.timeout,
-            &|device| file.best_for(device).map(drop),
-        )?;
+    /// Keeps a recording's addresses free, in a new process if that is needed and nothing is lost by it.
+    fn reserve(&self, request: &Request, choice: &Choice) {
+        if let Some(recorded) = &request.recorded
+            && !choice.backend.reserve(&recorded.regions())
+            && self.devices.is_empty()
+            && !self.has_reported
+        {
+            watchdog::start_again();
+        }
+    }
+
+    /// Chooses a device that can run every launch, and loads their kernels.
+    fn load_all(&mut self, request: &Request, files: &Files) -> Result<(Choice, Vec<Function>)> {
+        let fits = |device: &_| {
+            files.iter().try_for_each(|((path, _), file)| {
+                file.best_for(device)
+                    .map(drop)
+                    .map_err(|why| match files.len() {
+                        1 => why,
+                        _ => format!("{}: {why}", path.display()),
+                    })
+            })
+        };
+        let (selector, vendors) = (request.device.as_ref(), files[0].1.vendors());
+        let choice = select::choose_within(selector, &vendors, request.timeout, &fits)?;
+        self.reserve(request, &choice);
+        let mut loaded = HashMap::new();
+        for (source, file) in files {
+            loaded.insert(source, self.load(&choice, &source.0, file)?);
+        }
+        let functions = (request.launches.iter()).map(|launch| loaded[&source(launch)].clone());
+        let functions: Vec<_> = functions.collect();
+        (self.functions).push((key(request), choice.clone(), functions.clone()));
+        Ok((choice, functions))
+    }
+
+    fn load(&mut self, choice: &Choice, path: &Path, file: &KernelFile) -> Result<Function> {
         let selected = file.load_for(&choice.device)?;
         let OpenDevice { device, modules } = match self.devices.entry(choice.device.id.clone()) {
             Entry::Occupied(open) => open.into_mut(),
@@ -93,9 +156,11 @@ impl Context {
             }),
         };
         let image = &selected.image;
+        // Two spellings of one path must not give two sets of variables.
+        let path = path.canonicalize().unwrap_or_else(|_| path.into());
         let known = modules
             .iter()
-            .find(|module| module.file == request.file && module.image.bytes == image.bytes);
+            .find(|module| module.file == path && module.image.bytes == image.bytes);
         let module = known.map_or_else(|| device.load(image), |module| Ok(module.id))?;
         let loaded = device.kernel(module, selected.kernel())?;
         if known.is_none() {
@@ -103,20 +168,17 @@ impl Context {
                 .restores_variables
                 .then(|| device.variables(module, image));
             modules.push(Module {
-                file: request.file.clone(),
+                file: path,
                 image: image.clone(),
                 id: module,
                 initial: Snapshot::take(&mut **device, variables.transpose()?.unwrap_or_default())?,
             });
         }
-        let function = Function {
+        Ok(Function {
             selected,
             module,
             loaded,
-        };
-        self.functions
-            .push((key(request), choice.clone(), function.clone()));
-        Ok((choice, function))
+        })
     }
 
     /// The device that the plan is for, and the modules that its steps use.
@@ -162,7 +224,7 @@ impl Context {
     pub fn with_instance(
         &mut self,
         plan: &Plan,
-        body: impl FnOnce(&Instance, &mut dyn Device) -> Result<Completion>,
+        body: impl FnOnce(&mut Instance, &mut dyn Device) -> Result<Completion>,
     ) -> Result<Completion> {
         let mut instance = Instance::new(plan, !plan.choice.device.is_emulated());
         let (device, modules) = self.open(plan);
@@ -176,7 +238,7 @@ impl Context {
             if !constructed.is_finished() {
                 return Ok(constructed);
             }
-            let completion = body(&instance, device)?;
+            let completion = body(&mut instance, device)?;
             if !completion.is_finished() {
                 return Ok(completion);
             }
@@ -201,60 +263,11 @@ impl Context {
     }
 }
 
-fn key(request: &Request) -> Key {
-    (
-        request.file.clone(),
-        request.kernel.clone(),
-        request.device.clone(),
-    )
+fn source(launch: &LaunchRequest) -> Source {
+    (launch.file.clone(), launch.kernel.clone())
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::finding::Ending;
-    use crate::launch::execute::transfer::read_all;
-
-    /// Emulates each kernel with its argument as one plan. Gives the ending and the first buffer.
-    fn run(steps: &[(&str, &str)]) -> (Ending, Vec<u8>) {
-        let (mut context, mut plan) = (Context::default(), None);
-        for &(kernel, argument) in steps {
-            let request = Request {
-                file: "tests/fixtures/launch/kernels.hsaco".into(),
-                device: Some("emu".parse().unwrap()),
-                arguments: vec![argument.into()],
-                block: Some([1; 3]),
-                ..Request::default()
-            };
-            let file = KernelFile::open(&request.file, Some(kernel)).unwrap();
-            let (choice, function) = context.load(&request, &file).unwrap();
-            let so_far = plan.unwrap_or_else(|| Plan::new(&request, choice));
-            plan = Some(
-                so_far
-                    .with_step(&request, function, &mut context.arrays)
-                    .unwrap(),
-            );
-        }
-        let mut bytes = Vec::new();
-        let completion = context.launch(&plan.unwrap(), |instance, device, completion| {
-            bytes = read_all(device, instance.buffers[0])?;
-            Ok(completion)
-        });
-        (completion.unwrap().ending, bytes)
-    }
-
-    #[test]
-    fn steps_share_buffers_and_the_variables_of_one_file() {
-        let count = ("count_launches", "out:1xi32");
-        assert_eq!(
-            run(&[count, ("increment", "ptr=out")]),
-            (Ending::Finished, vec![2, 0, 0, 0])
-        );
-        // It traps unless the variable that `count_launches` raises is still 0.
-        let once = ("only_once", "flag:1xi32=0");
-        assert_eq!(
-            [run(&[once]).0, run(&[count, once]).0],
-            [Ending::Finished, Ending::Faulted]
-        );
-    }
+fn key(request: &Request) -> Key {
+    let sources = request.launches.iter().map(source);
+    (sources.collect(), request.device.clone())
 }

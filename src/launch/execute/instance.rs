@@ -1,11 +1,12 @@
 //! A plan's memory on the device, and the launches of its steps.
 
 use super::guard::{self, Guard};
+use super::placement::{self, Placement};
 use super::{advice, transfer};
 use crate::backends::{Cache, Device, Emulation, Launch, Region};
 use crate::fail;
-use crate::finding::{Completion, Ending, Leads};
-use crate::launch::bind::buffer;
+use crate::finding::{Completion, Ending, Leads, Profile};
+use crate::launch::bind::buffer::{self, Buffer};
 use crate::launch::blob::{Blob, Contents, POINTER_BYTES, Place};
 use crate::launch::plan::constructors::{FunctionTable, Phase};
 use crate::launch::plan::{Plan, Step};
@@ -18,6 +19,9 @@ pub struct Instance<'a> {
     /// Where the plan's buffers and its runtime buffers lie.
     pub buffers: Vec<Region>,
     pub runtime_buffers: Vec<Region>,
+    /// One for each step that [`Self::launch`] has started.
+    pub profiles: Vec<Option<Box<Profile>>>,
+    placement: Placement,
     /// Each step's argument block.
     arguments: Vec<Vec<u8>>,
     allocations: Vec<Region>,
@@ -31,6 +35,8 @@ impl<'a> Instance<'a> {
             plan,
             buffers: Vec::new(),
             runtime_buffers: Vec::new(),
+            profiles: Vec::new(),
+            placement: Placement::default(),
             arguments: Vec::new(),
             allocations: Vec::new(),
             guards: is_guarded.then(Vec::new),
@@ -45,22 +51,22 @@ impl<'a> Instance<'a> {
         shared: impl Fn(usize) -> Option<Region>,
     ) -> Result<Completion> {
         let plan = self.plan;
-        for step in &plan.steps {
-            for position in step.buffers.clone() {
-                let buffer = &plan.buffers[position];
-                let (bytes, element_bytes) = (buffer.array.bytes(), buffer.array.element.size());
-                let region = match (&buffer.symbol, shared(position)) {
-                    (Some(symbol), _) => Region {
-                        bytes,
-                        ..variable(device, step, symbol)?
-                    },
-                    (None, Some(region)) => region,
-                    (None, None) => {
-                        self.allocate_guarded(device, bytes, element_bytes, &buffer.name)?
-                    }
-                };
-                self.buffers.push(region);
-            }
+        self.place_recording(device, &shared)?;
+        for (position, buffer) in plan.buffers.iter().enumerate() {
+            let (bytes, element_bytes) = (buffer.array.bytes(), buffer.array.element.size());
+            let region = match (&buffer.symbol, &buffer.recorded, shared(position)) {
+                (Some(symbol), ..) => Region {
+                    bytes,
+                    ..variable(device, &plan.steps[buffer.step], symbol)?
+                },
+                (_, Some(recorded), _) => Region {
+                    bytes,
+                    address: self.placement.address_of(recorded.address),
+                },
+                (.., Some(region)) => region,
+                _ => self.allocate_guarded(device, bytes, element_bytes, &buffer.name)?,
+            };
+            self.buffers.push(region);
         }
         for buffer in &plan.runtime_buffers.0 {
             let region = self.allocate_guarded(device, buffer.bytes, 1, buffer.label)?;
@@ -89,45 +95,131 @@ impl<'a> Instance<'a> {
                     return Ok(unfinished);
                 }
             }
-            self.write_variables(device, step, &step.user_variables)?;
-            self.arguments
-                .push(self.resolve(device, &step.arguments, 0)?);
+            let arguments = self.resolve(device, &self.arguments_of(step)?, 0)?;
+            self.arguments.push(arguments);
         }
         for (position, (buffer, &region)) in plan.buffers.iter().zip(&self.buffers).enumerate() {
-            if shared(position) != Some(region) {
-                transfer::upload(device, region, |offset, bytes| {
-                    buffer.initial(offset, bytes)
-                })?;
-            }
-            if plan.emulation.check && buffer.array.is_poisoned() {
-                device.mark_unfilled(region, &buffer.name)?;
+            if shared(position) != Some(region) && !buffer.is_set_later() {
+                self.fill(device, buffer, region)?;
             }
         }
+        if let Some(recorded) = &plan.recorded {
+            self.placement.move_pointers(device, recorded)?;
+        }
+        self.write_variables(device, &plan.steps[0], &plan.steps[0].user_variables)?;
         Ok(Completion::new(Ending::Finished))
     }
 
-    /// Launches the steps in order, up to the first one that does not finish, has findings or has leads.
-    /// `leads` has the latest of each step.
+    /// Allocates a recording's memory, and finds its variables.
+    fn place_recording(
+        &mut self,
+        device: &mut dyn Device,
+        shared: impl Fn(usize) -> Option<Region>,
+    ) -> Result<()> {
+        let plan = self.plan;
+        let Some(recorded) = &plan.recorded else {
+            return Ok(());
+        };
+        // The recording's buffers come first, and cover its memory in order.
+        let starts = plan.buffers.iter().take_while(|it| it.symbol.is_none());
+        let starts: Vec<_> = starts
+            .map_while(|it| Some(it.recorded.as_ref()?.address))
+            .collect();
+        let (mut memory, mut unplaced) = (Vec::new(), Vec::new());
+        for allocation in &recorded.keys.memory {
+            let region = allocation.region();
+            let [first, end] = [region.address, region.end()]
+                .map(|address| starts.partition_point(|&start| start < address));
+            match (first..end).map(&shared).collect::<Option<Vec<_>>>() {
+                Some(parts) => memory.push((region, parts[0].address)),
+                None => unplaced.push(allocation),
+            }
+        }
+        let in_place = placement::allocate_in_place(device, &unplaced)?;
+        self.allocations.extend(&in_place);
+        for allocation in unplaced {
+            let (region, label) = (allocation.region(), placement::label(allocation));
+            let placed = match in_place.iter().any(|span| span.contains(region)) {
+                true => region,
+                false => self.allocate_guarded(device, region.bytes, 1, &label)?,
+            };
+            memory.push((region, placed.address));
+        }
+        let mut variables = Vec::new();
+        for (step, recorded) in &plan.recorded_variables {
+            let found = device.global(plan.steps[*step].function.module, &recorded.name)?;
+            let found = found.filter(|found| found.bytes >= recorded.bytes);
+            variables.extend(found.map(|found| (recorded.region(), found.address)));
+        }
+        self.placement = Placement::new(memory, variables);
+        Ok(())
+    }
+
+    /// The step's argument block, with a recording's addresses made the device's.
+    fn arguments_of(&self, step: &Step) -> Result<Blob> {
+        let mut block = step.arguments.clone();
+        if step.has_recorded_addresses
+            && let Err(offset) = self.placement.move_arguments(&mut block.bytes)
+        {
+            fail!(
+                Refused,
+                "byte {offset} of the arguments of {} begins what may be a pointer, and it is not aligned. {} cannot \
+                 give that memory its recorded address, and moves only aligned pointers; try `-d emu`",
+                step.kernel().demangled(),
+                self.plan.choice.device.id
+            );
+        }
+        Ok(block)
+    }
+
+    fn fill(&self, device: &mut dyn Device, buffer: &Buffer, region: Region) -> Result<()> {
+        transfer::upload(device, region, |offset, bytes| {
+            buffer.initial(offset, bytes)
+        })?;
+        if self.plan.emulation.check && buffer.array.is_poisoned() {
+            device.mark_unfilled(region, &buffer.name)?;
+        }
+        Ok(())
+    }
+
+    /// Whether any of a recording's memory is not at its recorded address.
+    pub fn has_moved_memory(&self) -> bool {
+        self.placement.has_moved_memory
+    }
+
+    /// Launches the steps in order, up to the first one that does not finish or has leads. `leads` has the latest of
+    /// each step.
     pub fn launch(
-        &self,
+        &mut self,
         device: &mut dyn Device,
         leads: &mut [Option<Leads>],
     ) -> Result<Completion> {
-        let mut leads = leads.iter_mut();
-        self.each_step(device, |device, launch| {
+        let (mut leads, mut profiles) = (leads.iter_mut(), Vec::new());
+        let completion = self.each_step(device, |device, launch| {
             let latest = leads.next().expect("there is one for each step");
             let mut completion = device.launch(&Launch {
                 leads: latest.as_ref(),
                 ..launch.clone()
             })?;
             *latest = completion.leads.clone().or(latest.take());
+            profiles.push(completion.profile.clone());
             guard::examine(
                 self.guards.as_deref().unwrap_or_default(),
                 device,
                 &mut completion,
             )?;
             Ok(completion)
-        })
+        })?;
+        self.profiles = profiles;
+        if let Some(recorded) = self
+            .plan
+            .recorded
+            .as_ref()
+            .filter(|_| completion.is_finished())
+        {
+            self.placement.move_pointers_back(device, recorded)?;
+        }
+        Ok(completion)
     }
 
     /// As [`Device::time`], with the sum of the steps' times.
@@ -199,22 +291,48 @@ impl<'a> Instance<'a> {
         device: &mut dyn Device,
         mut run: impl FnMut(&mut dyn Device, &Launch) -> Result<Completion>,
     ) -> Result<Completion> {
-        let mut completion = Completion::new(Ending::Finished);
-        for (step, arguments) in self.plan.steps.iter().zip(&self.arguments) {
-            // Those of a module's first step were written ahead of its constructors.
-            if step.constructors.is_none() {
-                self.write_variables(device, step, &step.runtime_variables)?;
+        let (steps, mut so_far) = (&self.plan.steps, Completion::new(Ending::Finished));
+        for (position, (step, arguments)) in steps.iter().zip(&self.arguments).enumerate() {
+            if position > 0 {
+                self.prepare(device, position)?;
             }
-            completion = run(device, &self.launch_of(step, arguments))?;
+            let mut completion = run(device, &self.launch_of(step, arguments))?;
             advice::explain(step, &self.plan.choice, &mut completion);
-            if !completion.is_finished()
-                || !completion.findings.is_empty()
-                || completion.leads.is_some()
-            {
+            for finding in completion.findings.iter_mut().filter(|_| steps.len() > 1) {
+                finding.message = format!("launch {}: {}", position + 1, finding.message);
+                finding
+                    .details
+                    .insert("launch".into(), (position + 1).into());
+            }
+            completion
+                .not_checked
+                .retain(|it| !so_far.not_checked.contains(it));
+            completion.not_checked.splice(..0, so_far.not_checked);
+            completion.findings.splice(..0, so_far.findings);
+            so_far = completion;
+            if !so_far.is_finished() || so_far.leads.is_some() {
                 break;
             }
         }
-        Ok(completion)
+        Ok(so_far)
+    }
+
+    /// Writes what a step after the first is to find. [`Self::set_up`] has done so for the first.
+    fn prepare(&self, device: &mut dyn Device, position: usize) -> Result<()> {
+        let step = &self.plan.steps[position];
+        // Those of a module's first step were written ahead of its constructors.
+        if step.constructors.is_none() {
+            self.write_variables(device, step, &step.runtime_variables)?;
+        }
+        if let Some(writes) = &step.writes {
+            self.placement.write(device, writes)?;
+        }
+        for (buffer, &region) in self.plan.buffers.iter().zip(&self.buffers) {
+            if buffer.is_set_later() && buffer.step == position {
+                self.fill(device, buffer, region)?;
+            }
+        }
+        self.write_variables(device, step, &step.user_variables)
     }
 
     fn launch_of<'b>(&self, step: &'b Step, arguments: &'b [u8]) -> Launch<'b> {
@@ -229,6 +347,7 @@ impl<'a> Instance<'a> {
             dynamic_shared: step.shared.dynamic_bytes,
             stack_bytes: step.stack_bytes,
             heap_bytes: step.heap_bytes,
+            attributes: step.attributes,
             arguments,
             timeout: self.plan.timeout,
             emulation: self.plan.emulation,

@@ -1,12 +1,21 @@
 //! The keys of a launch file, for reading and for writing. Those that are not a recording's are the flags' names.
 
 use super::value::{Address, List, Pairs, Value};
+use crate::backends::Attributes;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ops::Not;
 
 /// Raised when a release writes what an earlier one would misread. Every release reads all earlier formats.
 pub const FORMAT: u32 = 1;
+
+/// What comes before `argN` in the name of a buffer that the launch at this position passes without one.
+pub fn launch_prefix(position: usize) -> String {
+    match position {
+        0 => String::new(),
+        _ => format!("launch{}_", position + 1),
+    }
+}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -85,25 +94,6 @@ pub struct Launch {
     pub writes: Option<Value>,
     #[serde(skip_serializing_if = "Attributes::is_empty")]
     pub attributes: Attributes,
-}
-
-/// What a program may set for a kernel on NVIDIA, with the driver's own numbers. `None` leaves the default.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Attributes {
-    pub max_dyn_shared: Option<u32>,
-    /// The percentage of the L1 cache that is to be shared memory.
-    pub carve_out: Option<u32>,
-    /// A `CUclusterSchedulingPolicy`.
-    pub cluster_policy: Option<u32>,
-    /// The bytes of the context's heap for `malloc`.
-    pub heap: Option<u64>,
-}
-
-impl Attributes {
-    fn is_empty(&self) -> bool {
-        *self == Self::default()
-    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,16 +1,15 @@
 //! The launch file, and the recording that is a folder around one. `docs/launch-files.md` describes both.
 
+mod document;
 mod format;
+mod recorded;
 mod value;
 mod writer;
 
-#[allow(unused_imports)]
-pub use format::{Attributes, Source};
+pub use crate::backends::Attributes;
+pub use document::{Document, FILE_NAME};
+pub use format::{Launch, LaunchFile, Memory, Source, Variable, launch_prefix};
+pub use recorded::{DEFAULT_MAX_BYTES, Recorded};
+pub use value::{Pairs, Value, Values};
 #[allow(unused_imports)]
 pub use writer::{RecordedLaunch, RecordingWriter};
-
-/// The launch file of a folder.
-pub const FILE_NAME: &str = "launch.toml";
-
-/// The most memory that a recording may hold unless `--max-size` says otherwise.
-pub const DEFAULT_MAX_BYTES: u64 = 4 << 30;

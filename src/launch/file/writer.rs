@@ -1,11 +1,11 @@
 //! Writes a recording from plain bytes and addresses, and names the buffers that its arguments point to.
 
-use super::FILE_NAME;
+use super::document::FILE_NAME;
 use super::format::{
-    Attributes, Code, FORMAT, Launch, LaunchFile, Memory, Recording, Source, Variable,
+    Code, FORMAT, Launch, LaunchFile, Memory, Recording, Source, Variable, launch_prefix,
 };
 use super::value::{Address, Value};
-use crate::backends::Region;
+use crate::backends::{Attributes, Region};
 use crate::data::{ChangesWriter, Unit, file_error};
 use crate::launch::blob::POINTER_BYTES;
 use anyhow::{Context, Result};
@@ -144,7 +144,7 @@ impl RecordingWriter {
             // Whole blocks would paint over a wrong result of the launch before.
             Entry::Vacant(new) => new.insert(ChangesWriter::new(
                 create(&self.folder, &writes_name(launch))?,
-                Unit::Byte,
+                Unit::Word,
             )?),
         };
         writes.add(address, Some(left), found)
@@ -193,10 +193,7 @@ fn create(folder: &Path, name: &str) -> Result<File> {
 
 fn keys_of(launch: &RecordedLaunch, position: usize, memory: &mut [Memory]) -> Launch {
     let dimensions = |[x, y, z]: [u32; 3]| Value::new(format!("{x},{y},{z}"));
-    let prefix = match position {
-        0 => String::new(),
-        _ => format!("launch{}_", position + 1),
-    };
+    let prefix = launch_prefix(position);
     let params = (launch.params.iter().enumerate())
         .map(|(index, bytes)| param_text(bytes, &format!("{prefix}arg{index}"), memory));
     Launch {

@@ -13,6 +13,10 @@ pub const SYMBOL: &str = "__omp_rtl_device_environment";
 pub const MEMORY_POOL: &str = "__omp_rtl_device_memory_pool";
 const SYMBOL_BEFORE_LLVM_16: &str = "omptarget_device_environment";
 
+pub fn is_device_environment(symbol: &str) -> bool {
+    [SYMBOL, SYMBOL_BEFORE_LLVM_16].contains(&symbol)
+}
+
 /// A field is `None` where the image's layout has no room for it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct DeviceEnvironment {

@@ -4,7 +4,7 @@ use crate::error::ErrorKind;
 use crate::fail;
 use crate::image::{Image, Kernel, KernelEnvironment};
 use crate::launch::blob::{Blob, Contents, RuntimeBuffers};
-use crate::launch::request::{EnvironmentLayout as Layout, Fallback, Request};
+use crate::launch::request::{EnvironmentLayout as Layout, Fallback, LaunchRequest};
 use anyhow::Result;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
@@ -62,7 +62,7 @@ pub struct LaunchEnvironmentSummary {
 }
 
 impl LaunchEnvironment {
-    pub fn find(request: &Request, image: &Image, kernel: &Kernel) -> Result<Option<Self>> {
+    pub fn find(request: &LaunchRequest, image: &Image, kernel: &Kernel) -> Result<Option<Self>> {
         let found = (kernel.openmp.as_ref())
             .and_then(|region| Some((region, region.argument_versions.as_ref()?)));
         let Some((region, versions)) = found else {

@@ -10,6 +10,7 @@ mod specialised;
 mod team_reduction;
 mod teams;
 
+pub(super) use device_environment::is_device_environment;
 pub use device_environment::{MEMORY_POOL, SYMBOL as DEVICE_ENVIRONMENT};
 pub(super) use refusals::miscompiled_recursion;
 pub(super) use region::TargetRegion;

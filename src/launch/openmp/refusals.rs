@@ -3,7 +3,7 @@
 use super::region::TargetRegion;
 use crate::fail;
 use crate::image::{ExecutionMode, Image, Kernel};
-use crate::launch::request::Request;
+use crate::launch::request::LaunchRequest;
 use anyhow::Result;
 
 pub fn check_mode(kernel: &Kernel) -> Result<()> {
@@ -32,7 +32,7 @@ pub fn miscompiled_recursion(image: &Image, kernel: &Kernel) -> Option<String> {
 }
 
 pub fn check_teams(region: &TargetRegion, threads: u64, teams: u64) -> Result<()> {
-    let Request { block, clauses, .. } = *region.request;
+    let LaunchRequest { block, clauses, .. } = *region.request;
     let limit_is_computed =
         (region.kernel.environment.as_ref()).is_some_and(|found| found.max_threads == 0);
     if limit_is_computed && clauses.thread_limit.is_none() && block.is_none() {

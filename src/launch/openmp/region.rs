@@ -5,11 +5,11 @@ use super::device_environment;
 use crate::arch::Vendor;
 use crate::backends::DeviceInfo;
 use crate::image::{ExecutionMode, Image, KernelEnvironment, OpenMpKernel};
-use crate::launch::request::Request;
+use crate::launch::request::LaunchRequest;
 use anyhow::Result;
 
 pub struct TargetRegion<'a> {
-    pub request: &'a Request,
+    pub request: &'a LaunchRequest,
     pub image: &'a Image,
     pub kernel: &'a OpenMpKernel,
     pub device: &'a DeviceInfo,

@@ -7,7 +7,7 @@ use super::team_reduction::TeamReduction;
 use crate::backends::select::Choice;
 use crate::image::{ExecutionMode, Image, Kernel, Param};
 use crate::launch::blob::{Blob, RuntimeBuffers};
-use crate::launch::request::{EnvironmentLayout, Fallback, Request};
+use crate::launch::request::{EnvironmentLayout, Fallback, LaunchRequest};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
@@ -20,11 +20,18 @@ pub struct RuntimeParams {
 
 impl RuntimeParams {
     /// Also refuses a kernel of an unknown mode, whose parameters are unknown too.
-    pub fn find(request: &Request, image: &Image, kernel: &Kernel) -> Result<Self> {
+    pub fn find(request: &LaunchRequest, image: &Image, kernel: &Kernel) -> Result<Self> {
+        // A recording has the values that its own runtime gave.
+        if request.params.is_some() && request.given_count() == kernel.params.len() {
+            return Ok(Self {
+                environment: None,
+                reduction: None,
+            });
+        }
         check_mode(kernel)?;
         let environment = LaunchEnvironment::find(request, image, kernel)?;
         let param = environment.as_ref().map(|environment| environment.param);
-        let reduction = TeamReduction::find(kernel, param, request.arguments.len())?;
+        let reduction = TeamReduction::find(kernel, param, request.given_count())?;
         Ok(Self {
             environment,
             reduction,
@@ -79,7 +86,7 @@ pub struct Summary {
 
 /// A launch whose teams and shared memory are settled.
 pub struct Setup<'a> {
-    pub request: &'a Request,
+    pub request: &'a LaunchRequest,
     pub image: &'a Image,
     pub kernel: &'a Kernel,
     pub choice: &'a Choice,
@@ -100,6 +107,18 @@ pub struct Supplied {
     /// `None` for a kernel that is not OpenMP's.
     pub summary: Option<Summary>,
     pub notes: Vec<String>,
+}
+
+impl Supplied {
+    /// Drops the variables that have a value from elsewhere.
+    pub fn leave_out(&mut self, has_value: impl Fn(&str) -> bool) {
+        self.variables.retain(|(symbol, _)| !has_value(symbol));
+        if let Some(summary) = &mut self.summary {
+            summary
+                .device_environment
+                .take_if(|it| has_value(&it.symbol));
+        }
+    }
 }
 
 impl Setup<'_> {

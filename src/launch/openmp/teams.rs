@@ -6,7 +6,7 @@ use super::{refusals, specialised};
 use crate::arch::{Vendor, volume};
 use crate::fail;
 use crate::image::ExecutionMode;
-use crate::launch::request::Request;
+use crate::launch::request::LaunchRequest;
 use crate::text::axes;
 use anyhow::{Result, ensure};
 
@@ -24,7 +24,7 @@ pub struct Teams {
 }
 
 pub fn teams(region: &TargetRegion) -> Result<Teams> {
-    let (Request { grid, block, .. }, mode) = (region.request, region.kernel.mode);
+    let (LaunchRequest { grid, block, .. }, mode) = (region.request, region.kernel.mode);
     let is_flat = grid
         .iter()
         .chain(block)

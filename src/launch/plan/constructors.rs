@@ -4,11 +4,13 @@ use crate::fail;
 use crate::image::{Image, Kernel, Role};
 use anyhow::Result;
 
+#[derive(Default)]
 pub struct Constructors {
     pub init: Phase,
     pub fini: Phase,
 }
 
+#[derive(Default)]
 pub struct Phase {
     /// Each runs as one thread, in this order.
     pub kernels: Vec<Kernel>,

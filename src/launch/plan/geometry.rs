@@ -7,7 +7,7 @@ use crate::fail;
 use crate::image::Kernel;
 use crate::launch::bind::buffer::Buffer;
 use crate::launch::openmp::Teams;
-use crate::launch::request::Request;
+use crate::launch::request::LaunchRequest;
 use crate::text::{axes, counted};
 use anyhow::{Result, bail};
 
@@ -26,7 +26,7 @@ pub struct Geometry {
 impl Geometry {
     /// For a kernel that the OpenMP runtime does not size. `max_threads` is the kernel's limit.
     pub fn plain(
-        request: &Request,
+        request: &LaunchRequest,
         kernel: &Kernel,
         vendor: Vendor,
         max_threads: Option<u32>,
@@ -55,7 +55,7 @@ impl Geometry {
         }
     }
 
-    pub fn of_teams(teams: Teams, request: &Request) -> Self {
+    pub fn of_teams(teams: Teams, request: &LaunchRequest) -> Self {
         Self {
             grid: teams.grid,
             block: teams.block,

@@ -4,27 +4,32 @@ pub mod constructors;
 mod geometry;
 mod resources;
 pub mod shared_memory;
+mod validate;
 
-use super::bind::arguments::Call;
-use super::bind::buffer::Buffer;
+pub use validate::validate;
+
+use super::bind::buffer::{self, Buffer};
 use super::bind::kernel::Selected;
+use super::bind::recorded;
 use super::bind::syntax::Arrays;
 use super::blob::{Blob, Contents, RuntimeBuffers};
+use super::file::{Recorded, Variable};
 use super::openmp::{self, TargetRegion};
-use super::request::{Clauses, Request};
+use super::request::{LaunchRequest, Request};
 use crate::arch::{Occupancy, volume};
 use crate::backends::select::Choice;
-use crate::backends::{Emulation, LoadedKernel, ModuleId};
-use crate::data::Tolerance;
+use crate::backends::{Attributes, Emulation, LoadedKernel, ModuleId};
+use crate::data::{Changes, Tolerance};
 use crate::fail;
 use crate::image::{ExecutionMode, Kernel, unqualified};
 use anyhow::Result;
 use constructors::Constructors;
 use geometry::Geometry;
-use shared_memory::{Budget, SharedMemory, SharedRequest};
-use std::ops::Range;
+use shared_memory::{Budget, SharedMemory};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
+use validate::{bind, constructors_of, first_buffers, suited_to};
 
 /// Memory on one device, and the launches that use it.
 pub struct Plan {
@@ -33,6 +38,9 @@ pub struct Plan {
     pub runtime_buffers: RuntimeBuffers,
     /// In the order of their launches.
     pub steps: Vec<Step>,
+    pub recorded: Option<Arc<Recorded>>,
+    /// The recording's variables that the steps' images have, each with the position of such a step.
+    pub recorded_variables: Vec<(usize, Variable)>,
 
     pub tolerance: Tolerance,
     pub timeout: Option<Duration>,
@@ -55,9 +63,10 @@ pub struct Step {
     pub function: Function,
     /// Only a module's first step has them, so that they run once however many steps share it.
     pub constructors: Option<Constructors>,
-    /// The positions of the plan's buffers that this step declared.
-    pub buffers: Range<usize>,
     pub arguments: Blob,
+    /// Whether the bytes of `arguments` are a recording's.
+    pub has_recorded_addresses: bool,
+    pub writes: Option<Arc<Changes>>,
     /// Device variables that a runtime sets. They are written before the constructors run, and the
     /// user's after them.
     pub runtime_variables: Vec<(String, Blob)>,
@@ -70,70 +79,54 @@ pub struct Step {
     pub occupancy: Option<Occupancy>,
     pub stack_bytes: Option<u32>,
     pub heap_bytes: Option<u64>,
+    pub attributes: Attributes,
     pub openmp: Option<openmp::Summary>,
 }
 
-/// Makes every check that needs no driver, so that bad input never waits for one to load.
-pub fn validate(request: &Request, selected: &Selected, arrays: &mut Arrays) -> Result<()> {
-    Constructors::of(&selected.image, false)?;
-    bind(
-        request,
-        selected,
-        Vec::new(),
-        &mut RuntimeBuffers::default(),
-        arrays,
-    )
-    .map(drop)
-}
-
-fn bind(
-    request: &Request,
-    selected: &Selected,
-    earlier: Vec<Buffer>,
-    runtime_buffers: &mut RuntimeBuffers,
-    arrays: &mut Arrays,
-) -> Result<(Call, SharedRequest)> {
-    let kernel = selected.kernel();
-    let call = Call::new(request, selected, earlier, runtime_buffers, arrays)?;
-    let shared = SharedRequest::new(request, kernel, !call.locals.is_empty())?;
-    if kernel.openmp.is_none() {
-        if request.clauses != Clauses::default() {
-            fail!(
-                Refused,
-                "--num-teams, --thread-limit and --trip-count are for OpenMP kernels, and this is none; \
-                 use --grid and --block"
-            );
-        }
-        let vendor = selected.image.target.vendor();
-        let geometry = Geometry::plain(request, kernel, vendor, kernel.max_threads);
-        geometry.check_kernel(kernel, kernel.max_threads)?;
-        if request.has_default_geometry() {
-            geometry.check_coverage(call.buffers[call.passed.clone()].iter(), kernel)?;
-        }
-    }
-    Ok((call, shared))
-}
-
 impl Plan {
-    /// A plan with no memory and no steps yet.
-    pub fn new(request: &Request, choice: Choice) -> Self {
-        Self {
+    /// `functions` has each launch's kernel. `main` is as for [`validate()`].
+    pub fn new(
+        request: &Request,
+        (choice, functions): (Choice, Vec<Function>),
+        main: Option<&[Buffer]>,
+        arrays: &mut Arrays,
+    ) -> Result<Self> {
+        let kernels: Vec<_> = functions.iter().map(|it| &it.selected).collect();
+        let variables = recorded::variables(request, &kernels).into_iter();
+        let mut plan = Self {
             choice,
-            buffers: Vec::new(),
+            buffers: first_buffers(request, &kernels, main, arrays)?,
             runtime_buffers: RuntimeBuffers::default(),
             steps: Vec::new(),
+            recorded: request.recorded.clone(),
+            recorded_variables: variables.map(|(step, it)| (step, it.clone())).collect(),
             tolerance: request.tolerance,
             timeout: request.timeout,
             emulation: request.emulation,
-            notes: Vec::new(),
+            notes: request.notes.clone(),
             warnings: Vec::new(),
+        };
+        for (launch, function) in request.launches.iter().zip(functions) {
+            let suited = suited_to(launch, function.selected.kernel());
+            plan = launch.blame(plan.with_step(request, &suited, function, arrays))?;
         }
+        match main {
+            None => buffer::attach_outputs(&mut plan.buffers, request, arrays)?,
+            Some(main) => {
+                let mut buffers = std::mem::take(&mut plan.buffers);
+                buffers.retain(|it| !it.is_offered || !plan.uses_of(it).is_empty());
+                buffer::match_poison(&mut buffers, main);
+                plan.buffers = buffers;
+            }
+        }
+        Ok(plan)
     }
 
     /// Adds a launch and the buffers that it declares. It may point to those of earlier steps too.
-    pub fn with_step(
+    fn with_step(
         mut self,
-        request: &Request,
+        whole: &Request,
+        request: &LaunchRequest,
         function: Function,
         arrays: &mut Arrays,
     ) -> Result<Self> {
@@ -143,14 +136,16 @@ impl Plan {
             loaded,
         } = &function;
         let (image, kernel, device) = (&*selected.image, selected.kernel(), &self.choice.device);
+        let (position, is_raw) = (self.steps.len(), request.params.is_some());
         let (mut call, wanted) = bind(
-            request,
+            whole,
+            (position, request),
             selected,
             self.buffers,
             &mut self.runtime_buffers,
             arrays,
         )?;
-        let emulation = request.emulation;
+        let emulation = whole.emulation;
         let flags = [
             ("--check", emulation.check),
             ("--profile", emulation.profile),
@@ -172,7 +167,7 @@ impl Plan {
             .min(device.max_threads_per_group)
             .min(kernel.max_threads.unwrap_or(u32::MAX))
             .max(1);
-        let geometry = match &kernel.openmp {
+        let geometry = match kernel.openmp.as_ref().filter(|_| !is_raw) {
             Some(kernel) => {
                 let region = TargetRegion {
                     request,
@@ -188,7 +183,7 @@ impl Plan {
         };
         geometry.check_kernel(kernel, Some(max_threads))?;
         geometry.check_device(device)?;
-        if let Some(wave) = emulation.trace {
+        if let Some(wave) = emulation.trace.filter(|_| position == 0) {
             geometry.check_traced(wave, warp_size)?;
         }
         // No runtime spreads a bare kernel's work over its threads, so it is checked as a CUDA or HIP kernel is.
@@ -202,7 +197,7 @@ impl Plan {
             geometry.check_coverage(call.buffers.iter().take_while(is_passed), kernel)?;
         }
         if call.uses_scratch {
-            call.size_scratch(geometry.threads(), request, arrays)?;
+            call.size_scratch(geometry.threads())?;
         }
 
         let budget = Budget {
@@ -235,17 +230,19 @@ impl Plan {
             .all(|step| step.function.module != *module);
         let is_hip = self.choice.backend.uses_hip_runtime();
         let constructors = starts_module
-            .then(|| Constructors::of(image, is_hip))
+            .then(|| constructors_of(whole, request, image, is_hip))
             .transpose()?;
         wanted.require_for_openmp(kernel, device)?;
 
         let groups = volume(geometry.grid);
-        add_triton_scratch(
-            kernel,
-            groups,
-            &mut self.runtime_buffers,
-            &mut call.arguments,
-        );
+        if !is_raw {
+            add_triton_scratch(
+                kernel,
+                groups,
+                &mut self.runtime_buffers,
+                &mut call.arguments,
+            );
+        }
         let setup = openmp::Setup {
             request,
             image,
@@ -258,23 +255,32 @@ impl Plan {
             dynamic_shared: shared.dynamic_bytes,
             fallback: shared.fallback,
         };
-        let runtime = setup.supply(
+        let mut runtime = setup.supply(
             &mut self.runtime_buffers,
             &mut call.arguments,
             &call.variables,
         )?;
 
-        self.notes
-            .extend(call.notes.into_iter().chain(runtime.notes));
-        self.warnings
-            .extend(selected.warnings.iter().cloned().chain(call.warnings));
+        runtime.leave_out(|symbol| {
+            let is_it = |it: &Buffer| it.recorded.is_some() && it.symbol.as_deref() == Some(symbol);
+            call.buffers.iter().any(is_it)
+        });
+
+        let about = |text| match whole.launches.len() {
+            1 => text,
+            _ => format!("launch {}: {text}", position + 1),
+        };
+        let warnings = selected.warnings.iter().cloned().chain(call.warnings);
+        (self.notes).extend(call.notes.into_iter().chain(runtime.notes).map(about));
+        self.warnings.extend(warnings.map(about));
         self.buffers = call.buffers;
         self.steps.push(Step {
             file: request.file.clone(),
             function,
             constructors,
-            buffers: call.passed.start..self.buffers.len(),
             arguments: call.arguments,
+            has_recorded_addresses: is_raw,
+            writes: request.writes.clone(),
             runtime_variables: runtime.variables,
             user_variables: call.variables,
             warp_size,
@@ -283,21 +289,51 @@ impl Plan {
             shared,
             occupancy,
             stack_bytes,
-            heap_bytes: runtime.heap_bytes,
+            heap_bytes: request.attributes.heap.or(runtime.heap_bytes),
+            attributes: request.attributes,
             openmp: runtime.summary,
         });
         Ok(self)
     }
 
-    /// The step that a report describes.
     pub fn last_step(&self) -> &Step {
         self.steps
             .last()
             .expect("a plan is used only once it has a step")
     }
 
+    /// Whether both launch the same code in the same way.
+    pub fn has_same_steps(&self, other: &Self) -> bool {
+        let shape = |step: &Step| {
+            let Geometry {
+                grid,
+                block,
+                cluster,
+                ..
+            } = step.geometry;
+            (grid, block, cluster, step.shared.dynamic_bytes)
+        };
+        let is_same = |(ours, theirs): (&Step, &Step)| {
+            ours.function.selected.image.bytes == theirs.function.selected.image.bytes
+                && ours.kernel().name == theirs.kernel().name
+                && shape(ours) == shape(theirs)
+                && ours.arguments == theirs.arguments
+        };
+        self.steps.len() == other.steps.len() && self.steps.iter().zip(&other.steps).all(is_same)
+    }
+
     /// Whether the kernels get the buffer only through parameters that point to `const`.
     pub fn is_read_only(&self, buffer: &Buffer) -> bool {
+        // A recorded buffer may reach over other arrays.
+        if buffer.symbol.is_some() || buffer.recorded.is_some() {
+            return false;
+        }
+        let uses = self.uses_of(buffer);
+        !uses.is_empty() && !uses.contains(&false)
+    }
+
+    /// For each pointer to the buffer, whether it is a parameter that points to `const`.
+    fn uses_of(&self, buffer: &Buffer) -> Vec<bool> {
         let mut uses = Vec::new();
         for step in &self.steps {
             let offsets = step.arguments.pointers_to(&buffer.name);
@@ -314,7 +350,7 @@ impl Plan {
                 .flat_map(|blob| blob.pointers_to(&buffer.name))
                 .map(|_| false),
         );
-        buffer.symbol.is_none() && !uses.is_empty() && !uses.contains(&false)
+        uses
     }
 }
 

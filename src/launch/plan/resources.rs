@@ -7,7 +7,7 @@ use crate::fail;
 use crate::image::Kernel;
 use crate::launch::bind::kernel::Selected;
 use crate::launch::openmp::miscompiled_recursion;
-use crate::launch::request::Request;
+use crate::launch::request::LaunchRequest;
 use anyhow::Result;
 
 /// NVIDIA's limit on a thread's local memory.
@@ -61,7 +61,7 @@ pub fn occupancy(
 
 /// The stack that was asked for each thread, if any.
 pub fn stack_bytes(
-    request: &Request,
+    request: &LaunchRequest,
     selected: &Selected,
     device: &DeviceInfo,
     warp_size: u32,

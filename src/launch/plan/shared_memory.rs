@@ -4,7 +4,7 @@ use crate::backends::DeviceInfo;
 use crate::fail;
 use crate::image::{Assumptions, Kernel};
 use crate::launch::bind::arguments::LocalArgument;
-use crate::launch::request::{Fallback, Request, SharedSize};
+use crate::launch::request::{Fallback, LaunchRequest, SharedSize};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
@@ -21,7 +21,11 @@ pub struct SharedRequest {
 }
 
 impl SharedRequest {
-    pub fn new(request: &Request, kernel: &Kernel, has_local_arguments: bool) -> Result<Self> {
+    pub fn new(
+        request: &LaunchRequest,
+        kernel: &Kernel,
+        has_local_arguments: bool,
+    ) -> Result<Self> {
         let sidecar = kernel.triton.as_ref().map(|triton| triton.dynamic_shared);
         let (size, origin) = if let Some(size) = request.dynamic_shared {
             if let (SharedSize::Bytes(bytes), Some(needed)) = (size, sidecar)

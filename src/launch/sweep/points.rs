@@ -1,7 +1,7 @@
 //! The points of a sweep, and the `{NAME}` that each replaces with its value.
 
-use crate::launch::bind::syntax::is_identifier;
 use crate::launch::request::refuse_grouped_digits;
+use crate::text::is_identifier;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Serialize, Serializer};
 

@@ -88,6 +88,7 @@ pub fn work(sweep: Sweep, parent: Parent, queue: WorkQueue) -> Result<()> {
                 printed,
                 awaits_timing,
             })?;
+            context.has_reported = true;
             ready.extend(candidate.map(|candidate| (point, candidate)));
         } else {
             worker.time(&mut context, std::mem::take(&mut ready))?;

@@ -3,11 +3,13 @@
 use super::evidence::{self, Agreement, Effect};
 use super::readback::mismatch;
 use crate::data::parallel::{in_order, pieces};
-use crate::data::{Comparison, Tolerance, shape_text};
+use crate::data::{Comparison, Tolerance};
 use crate::finding::{Finding, FindingKind};
 use crate::launch::bind::buffer::Buffer;
 use crate::launch::plan::Plan;
+use crate::text::some_of;
 use anyhow::{Result, ensure};
+use std::collections::{HashMap, HashSet};
 
 /// The bytes of each buffer after a launch.
 pub type Outputs = Vec<Vec<u8>>;
@@ -28,11 +30,11 @@ struct Side<'a> {
 impl<'a> Comparer<'a> {
     pub fn new(main: &'a Plan, other: Option<(&'a Plan, String)>, repeat: u32) -> Result<Self> {
         if let Some((other, name)) = &other {
-            let [ours, theirs] = [main, other].map(|plan| {
-                let shapes = plan
-                    .buffers
+            let pairs = matched(main, other);
+            let [ours, theirs] = [(main, 0), (other, 1)].map(|(plan, side)| {
+                let shapes = pairs
                     .iter()
-                    .map(|buffer| shape_text(&buffer.array.shape, buffer.array.element));
+                    .map(|pair| plan.buffers[pair[side]].shape_text());
                 shapes.collect::<Vec<_>>().join(" ")
             });
             ensure!(
@@ -59,9 +61,9 @@ impl<'a> Comparer<'a> {
         main: Outputs,
         other: Option<Outputs>,
     ) -> Result<Vec<Finding>> {
-        let mut findings = self.main.differences_from_first(&main);
+        let mut findings = self.main.differences_from_first(self.main.plan, &main);
         if let Some((side, other)) = self.other.as_mut().zip(other) {
-            findings.extend(side.differences_from_first(&other));
+            findings.extend(side.differences_from_first(self.main.plan, &other));
             if findings.is_empty() {
                 findings = disagreements(self.main.plan, &main, side, &other)?;
             }
@@ -84,40 +86,73 @@ impl<'a> Comparer<'a> {
             None => (&self.main, Agreement::Runs),
         };
         let plan = self.main.plan;
-        let outputs = plan.buffers.iter().zip(reference.first.iter().flatten());
-        let effects = outputs
-            .map(|(buffer, after)| Effect::new(plan, buffer, after, tolerance_for(plan, buffer)));
+        let outputs = reference.first.as_ref().expect("a run has been compared");
+        let effects = matched(plan, reference.plan)
+            .into_iter()
+            .map(|[ours, theirs]| {
+                let buffer = &plan.buffers[ours];
+                Effect::new(plan, buffer, &outputs[theirs], tolerance_for(plan, buffer))
+            });
         let effects = effects.collect::<Result<Vec<_>>>()?;
         Ok(evidence::empty_checks(&effects, agreement))
     }
 }
 
 impl Side<'_> {
-    fn differences_from_first(&self, now: &Outputs) -> Vec<Finding> {
+    /// Only what is compared with `main` counts.
+    fn differences_from_first(&self, main: &Plan, now: &Outputs) -> Vec<Finding> {
         let reference = if self.name.is_empty() {
             "run 1".into()
         } else {
             format!("run 1 of {}", self.name)
         };
-        let runs = now.iter().zip(self.first.iter().flatten());
-        let differences =
-            self.plan
-                .buffers
-                .iter()
-                .zip(runs)
-                .filter_map(|(buffer, (now, first))| {
-                    let mut comparison = comparison_for(self.plan, buffer);
-                    comparison.feed(now, first, None);
-                    let kind = FindingKind::Nondeterministic;
-                    mismatch(kind, buffer, &comparison, &reference)
-                });
+        let differences = matched(main, self.plan)
+            .into_iter()
+            .filter_map(|[_, position]| {
+                let (buffer, first) = (&self.plan.buffers[position], self.first.as_ref()?);
+                let mut comparison = comparison_for(self.plan, buffer);
+                comparison.feed(&now[position], &first[position], None);
+                mismatch(
+                    FindingKind::Nondeterministic,
+                    buffer,
+                    &comparison,
+                    &reference,
+                )
+            });
         differences.collect()
     }
 }
 
+/// For each buffer that is compared, its position in each plan. Buffers go by name.
+fn matched(main: &Plan, other: &Plan) -> Vec<[usize; 2]> {
+    let theirs: HashMap<_, _> = (other.buffers.iter().map(|it| &it.name)).zip(0..).collect();
+    let ours = (main.buffers.iter().enumerate()).filter(|(_, it)| !it.is_ignored);
+    ours.filter_map(|(position, it)| Some([position, *theirs.get(&it.name)?]))
+        .collect()
+}
+
+/// A note on the buffers that only one side has.
+pub fn unmatched(main: &Plan, other: &Plan) -> Option<String> {
+    let mut names = Vec::new();
+    for (plan, opposite) in [(main, other), (other, main)] {
+        let known: HashSet<_> = opposite.buffers.iter().map(|it| &it.name).collect();
+        let own = plan
+            .buffers
+            .iter()
+            .filter(|it| !it.is_ignored && !known.contains(&it.name));
+        names.extend(own.map(|it| &it.name));
+    }
+    (!names.is_empty()).then(|| {
+        format!(
+            "only one side has {}, so that is not compared",
+            some_of(&names, ", ")
+        )
+    })
+}
+
 fn tolerance_for(plan: &Plan, buffer: &Buffer) -> Tolerance {
     let has_floats = plan.buffers.iter().any(|it| it.array.element.is_float());
-    plan.tolerance.for_type(buffer.array.element, has_floats)
+    buffer.share_of(plan.tolerance, has_floats)
 }
 
 fn comparison_for(plan: &Plan, buffer: &Buffer) -> Comparison {
@@ -131,7 +166,8 @@ fn disagreements(
     theirs: &Outputs,
 ) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
-    for ((buffer, ours), theirs) in plan.buffers.iter().zip(ours).zip(theirs) {
+    for [own, position] in matched(plan, other.plan) {
+        let (buffer, ours, theirs) = (&plan.buffers[own], &ours[own], &theirs[position]);
         if ours == theirs {
             continue;
         }

@@ -59,6 +59,10 @@ impl Sensitivity {
 
     /// A finding if the tolerance is wider than all that the kernel is meant to do to the buffer.
     pub fn too_loose(&self, buffer: &Buffer) -> Option<Finding> {
+        // All of a recording is compared, its inputs too.
+        if buffer.reference().is_some() && self.passes_untouched && !self.wants_change {
+            return None;
+        }
         let (what, size) = if self.passes_zeros && self.wants_nonzero {
             ("an all-zero output", "every expected value")
         } else if self.passes_untouched && self.wants_change {
@@ -74,12 +78,15 @@ impl Sensitivity {
     }
 }
 
-pub fn expects_no_change() -> Finding {
-    Finding::new(
-        FindingKind::EmptyCheck,
+pub fn expects_no_change(plan: &Plan) -> Finding {
+    let message = if plan.buffers.iter().any(|it| it.reference().is_some()) {
+        "a kernel that did nothing would pass: the recorded launch changed none of the memory that is compared. \
+         Record a launch whose output is not there already (--nth), or run this one unchecked with --ignore all"
+    } else {
         "a kernel that did nothing would pass: each --expect is what its buffer held before the launch. \
-         Give an output no fill, so that it is poisoned, or expect a buffer that changes",
-    )
+         Give an output no fill, so that it is poisoned, or expect a buffer that changes"
+    };
+    Finding::new(FindingKind::EmptyCheck, message)
 }
 
 /// What was found to agree.
@@ -113,7 +120,8 @@ impl<'a> Effect<'a> {
             buffer,
             sensitivity: Sensitivity::new(buffer, tolerance),
             is_read_only: plan.is_read_only(buffer),
-            had_data: false,
+            // The zeros of a recording are not for the user to fill.
+            had_data: buffer.recorded.is_some(),
             changed: false,
             changed_to_number: false,
             changed_to_nonzero: false,

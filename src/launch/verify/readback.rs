@@ -3,7 +3,7 @@
 use super::evidence::Sensitivity;
 use super::save::Saves;
 use crate::backends::Device;
-use crate::data::{Comparison, Difference, ElementType, Number, Spool, Values};
+use crate::data::{Changes, Comparison, Difference, ElementType, Number, Spool, Values};
 use crate::finding::{Finding, FindingKind};
 use crate::launch::bind::buffer::Buffer;
 use crate::launch::execute::instance::Instance;
@@ -33,6 +33,8 @@ pub struct BufferOutcome {
     pub values: Option<Values>,
     /// With `--expect`.
     pub as_expected: Option<bool>,
+    /// Whether it ends as it did in the recording that it is from, unless it has `--expect` or is ignored.
+    pub as_recorded: Option<bool>,
     pub saved: Vec<String>,
 }
 
@@ -49,6 +51,7 @@ impl BufferOutcome {
             preview_start: 0,
             values: None,
             as_expected: None,
+            as_recorded: None,
             saved: Vec::new(),
         }
     }
@@ -93,14 +96,13 @@ pub fn read_back(instance: &Instance, device: &mut dyn Device, outputs: bool) ->
         outcome.never_written = array.is_poisoned().then(|| array.count() - changed);
         let paths = buffer.saves.iter().map(|path| path.display().to_string());
         outcome.saved = paths.collect();
-        if buffer.expected.is_some() {
-            let finding = mismatch(
-                FindingKind::Mismatch,
-                buffer,
-                &survey.comparison,
-                "--expect",
-            );
-            outcome.as_expected = Some(finding.is_none());
+        if buffer.is_checked() {
+            let (reference, verdict) = match buffer.expected {
+                Some(_) => ("--expect", &mut outcome.as_expected),
+                None => ("the recording", &mut outcome.as_recorded),
+            };
+            let finding = mismatch(FindingKind::Mismatch, buffer, &survey.comparison, reference);
+            *verdict = Some(finding.is_none());
             results
                 .findings
                 .extend(finding.or_else(|| sensitivity.too_loose(buffer)));
@@ -139,7 +141,7 @@ impl Survey {
         buffer: &Buffer,
         offset: u64,
         piece: &[u8],
-        [initial, expected]: &mut [Vec<u8>; 2],
+        [initial, expected, untouched]: &mut [Vec<u8>; 3],
     ) -> Result<Self> {
         let (mut survey, element) = (Self::new(buffer), buffer.array.element);
         let initial = buffer.before(offset, piece, initial)?;
@@ -171,6 +173,18 @@ impl Survey {
                 expected,
                 buffer.array.is_poisoned().then_some(initial),
             );
+        } else if let Some((recorded, address)) = buffer.reference() {
+            let writes = recorded.writes.iter().flatten().map(|it| &**it);
+            let expected = with_changes(
+                initial,
+                address + offset,
+                [&recorded.after].into_iter(),
+                expected,
+            )?;
+            // What the program wrote between the launches is no proof that they did anything.
+            let untouched = with_changes(initial, address + offset, writes, untouched)?;
+            survey.sensitivity.feed(untouched, expected);
+            survey.comparison.feed(piece, expected, None);
         }
         Ok(survey)
     }
@@ -183,6 +197,22 @@ impl Survey {
         self.comparison.append(next.comparison);
         self.sensitivity.merge(next.sensitivity);
     }
+}
+
+/// `bytes`, which lie at `address`, after these changes. It is copied to `scratch` only if one touches it.
+fn with_changes<'a, 'b>(
+    bytes: &'a [u8],
+    address: u64,
+    changes: impl Iterator<Item = &'b Changes>,
+    scratch: &'a mut Vec<u8>,
+) -> Result<&'a [u8]> {
+    let mut changes = (changes.filter(|it| it.may_touch(address, bytes.len() as u64))).peekable();
+    if changes.peek().is_none() {
+        return Ok(bytes);
+    }
+    bytes.clone_into(scratch);
+    changes.try_for_each(|it| it.apply(address, scratch))?;
+    Ok(scratch)
 }
 
 /// The finding for a comparison that failed. `reference` says what the buffer was compared with.
@@ -212,6 +242,11 @@ pub fn mismatch(
         describe(buffer, &first),
         describe(buffer, &worst)
     );
+    if buffer.is_raw() {
+        message += &format!(
+            "\nThose are bytes: --view {name}=TYPE makes numbers of them, and --ignore {name} leaves a workspace out"
+        );
+    }
     let finding = Finding::new(kind, message)
         .with_detail("buffer", name)
         .with_detail("compared", comparison.compared)

@@ -55,6 +55,37 @@ impl AddressSpace {
         label: &str,
         parts: Vec<(Range<usize>, bool)>,
     ) -> Result<u64> {
+        let mut address = FIRST_ADDRESS;
+        for (&start, owned) in &self.allocations {
+            if address + bytes.min(END_ADDRESS) + GAP <= start {
+                break;
+            }
+            address = address.max((start + owned.bytes()).next_multiple_of(GAP) + GAP);
+        }
+        self.insert(address, bytes, label, parts)?;
+        Ok(address)
+    }
+
+    /// As [`Self::allocate`], however near to others that is. False if the addresses are taken or no guest's.
+    pub fn allocate_at(&mut self, address: u64, bytes: u64, label: &str) -> Result<bool> {
+        let end = address.saturating_add(bytes);
+        let before = self.allocations.range(..end).next_back();
+        let is_free = (GAP / 4..END_ADDRESS).contains(&address)
+            && end <= END_ADDRESS
+            && before.is_none_or(|(start, owned)| start + owned.bytes() <= address);
+        if is_free {
+            self.insert(address, bytes, label, vec![(0..bytes as usize, true)])?;
+        }
+        Ok(is_free)
+    }
+
+    fn insert(
+        &mut self,
+        address: u64,
+        bytes: u64,
+        label: &str,
+        parts: Vec<(Range<usize>, bool)>,
+    ) -> Result<()> {
         let used: u64 = self.allocations.values().map(Owned::bytes).sum();
         let free = self.capacity - used;
         let asked = format!("`{label}` needs {}", binary_size(bytes));
@@ -65,13 +96,6 @@ impl AddressSpace {
                 binary_size(free),
                 binary_size(self.capacity)
             );
-        }
-        let mut address = FIRST_ADDRESS;
-        for (&start, owned) in &self.allocations {
-            if address + bytes + GAP <= start {
-                break;
-            }
-            address = (start + owned.bytes()).next_multiple_of(GAP) + GAP;
         }
         if address + bytes > END_ADDRESS {
             let count = self.allocations.len();
@@ -96,7 +120,7 @@ impl AddressSpace {
                 parts,
             },
         );
-        Ok(address)
+        Ok(())
     }
 
     pub fn free(&mut self, address: u64) {
@@ -150,9 +174,17 @@ impl Memory for AddressSpace {
         if Arena::holds(address) {
             return self.arena.nearest(address);
         }
-        let before = address.saturating_add(GAP / 2);
-        let (&start, owned) = self.allocations.range(..=before).next_back()?;
-        (address < start + owned.bytes() + GAP).then(|| Allocation {
+        let below = (self.allocations.range(..=address).next_back())
+            .map(|(start, owned)| (address.saturating_sub(start + owned.bytes()), start, owned))
+            .filter(|(distance, ..)| *distance < GAP);
+        let above = (self.allocations.range(address..).next())
+            .map(|(start, owned)| (start - address, start, owned))
+            .filter(|(distance, ..)| *distance <= GAP / 2);
+        let nearest = below
+            .into_iter()
+            .chain(above)
+            .min_by_key(|(distance, ..)| *distance);
+        nearest.map(|(_, &start, owned)| Allocation {
             label: owned.label.clone(),
             address: start,
             bytes: owned.bytes(),

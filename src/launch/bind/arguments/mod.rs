@@ -8,15 +8,17 @@ mod usage;
 
 use super::buffer::{self, Buffer};
 use super::kernel::Selected;
-use super::syntax::{Argument, Arrays, Parser};
-use super::typecheck;
+use super::syntax::{Argument, Arrays, Parser, by_value};
+use super::{recorded, typecheck};
 use crate::arch::Vendor;
+use crate::backends::select::Selector;
 use crate::data::{Array, ElementType};
 use crate::fail;
 use crate::image::{DescriptorForm, Image, Param, ParamKind, demangle};
 use crate::launch::blob::{Blob, POINTER_BYTES, Place, RuntimeBuffers};
+use crate::launch::file::launch_prefix;
 use crate::launch::openmp::RuntimeParams;
-use crate::launch::request::Request;
+use crate::launch::request::{LaunchRequest, Request};
 use crate::text::{counted, some_of};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bound::{Bound, Passed, misplaced_names, unchecked_types};
@@ -35,6 +37,8 @@ pub struct LocalArgument {
 }
 
 pub struct Call {
+    /// Among the request's launches.
+    position: usize,
     /// Those of earlier launches, then the arguments', then those of `--buffer` and `--global`.
     pub buffers: Vec<Buffer>,
     /// The positions of the arguments' buffers.
@@ -52,25 +56,28 @@ pub struct Call {
 }
 
 impl Call {
-    /// `earlier` are the buffers of earlier launches, which the arguments may point to.
+    /// `launch` is the request's at `position`. `earlier` are the buffers so far, which the arguments may point to.
     pub fn new(
         request: &Request,
+        (position, launch): (usize, &LaunchRequest),
         selected: &Selected,
         earlier: Vec<Buffer>,
         runtime_buffers: &mut RuntimeBuffers,
         arrays: &mut Arrays,
     ) -> Result<Self> {
         let (image, kernel) = (&*selected.image, selected.kernel());
-        let runtime_params = RuntimeParams::find(request, image, kernel)?;
+        let runtime_params = RuntimeParams::find(launch, image, kernel)?;
         let params = runtime_params.user_params(kernel);
         let mut call = Self {
+            position,
             passed: earlier.len()..earlier.len(),
             buffers: earlier,
             arguments: Blob::for_params(&kernel.params),
             locals: Vec::new(),
             variables: Vec::new(),
             runtime_params,
-            uses_scratch: request.arguments.is_empty()
+            uses_scratch: launch.arguments.is_empty()
+                && launch.params.is_none()
                 && !params.is_empty()
                 && params.iter().all(|param| param.kind == ParamKind::Pointer),
             notes: Vec::new(),
@@ -82,17 +89,24 @@ impl Call {
             seed: request.seed,
         };
         let (mut bound, mut pending) = (Vec::new(), Vec::new());
-        if call.uses_scratch {
+        if let Some(params) = &launch.params {
+            call.arguments = recorded::arguments(params, kernel, request.recorded.as_deref())?;
+        } else if call.uses_scratch {
             call.bind_scratch(params)?;
         } else {
-            (bound, pending) = call.bind_all(parser, request, selected, params)?;
+            let device = request.device.as_ref();
+            (bound, pending) = call.bind_all(parser, (launch, device), selected, params)?;
         }
         call.passed.end = call.buffers.len();
-        for text in &request.buffers {
+        for text in request.buffers.iter().filter(|_| position == 0) {
             (call.add_extra(parser, text)).with_context(|| format!("--buffer {text}"))?;
         }
-        for (symbol, text) in &request.globals {
-            (call.add_variable(parser, image, symbol, text))
+        for (symbol, text) in &launch.globals {
+            let mut later = request.launches[position + 1..]
+                .iter()
+                .flat_map(|it| &it.globals);
+            let is_last = later.all(|(other, _)| other != symbol);
+            (call.add_variable(parser, image, (symbol, text), is_last))
                 .with_context(|| format!("--global {symbol}"))?;
         }
         for pending in pending {
@@ -108,19 +122,11 @@ impl Call {
         call.notes = unchecked_types(&bound, &call.buffers);
         let at_risk = triton::check(kernel, &bound, &call.buffers).map_err(anyhow::Error::msg)?;
         call.warnings = misplaced_names(&bound).into_iter().chain(at_risk).collect();
-        if !call.uses_scratch {
-            buffer::attach_outputs(&mut call.buffers, request, arrays)?;
-        }
         Ok(call)
     }
 
     /// Gives each scratch buffer its size, now that the number of threads is known.
-    pub fn size_scratch(
-        &mut self,
-        threads: u64,
-        request: &Request,
-        arrays: &mut Arrays,
-    ) -> Result<()> {
+    pub fn size_scratch(&mut self, threads: u64) -> Result<()> {
         const BYTES_PER_THREAD: u64 = 16;
         const LEAST_BYTES: u64 = 4096;
         let bytes = threads.saturating_mul(BYTES_PER_THREAD).max(LEAST_BYTES);
@@ -132,7 +138,7 @@ impl Call {
         self.notes.push(format!(
             "no arguments were given, so each pointer got a zeroed i32 scratch buffer of {bytes} bytes"
         ));
-        buffer::attach_outputs(&mut self.buffers, request, arrays)
+        Ok(())
     }
 
     /// The stream of random numbers for the next buffer.
@@ -142,18 +148,21 @@ impl Call {
 
     fn add(&mut self, buffer: Buffer) -> Result<Blob> {
         let name = buffer.name.clone();
-        ensure!(
-            self.buffers.iter().all(|other| other.name != name),
-            "two buffers are named `{name}`; to pass one twice, write ptr={name}"
-        );
-        self.buffers.push(buffer);
+        match self.buffers.iter_mut().find(|other| other.name == name) {
+            Some(input) if input.is_offered => input.accept_as(&buffer)?,
+            Some(_) => bail!("two buffers are named `{name}`; to pass one twice, write ptr={name}"),
+            None => self.buffers.push(buffer),
+        }
         Ok(Blob::pointer(Place::Buffer { name, offset: 0 }))
     }
 
     fn bind_scratch(&mut self, params: &[Param]) -> Result<()> {
         for (index, param) in params.iter().enumerate() {
             let empty = Arc::new(Array::zeroed(ElementType::I32, vec![0])?);
-            let pointer = self.add(Buffer::new(format!("arg{index}"), empty))?;
+            let pointer = self.add(Buffer::new(
+                format!("{}arg{index}", launch_prefix(self.position)),
+                empty,
+            ))?;
             self.arguments.put(param.offset as usize, pointer);
         }
         Ok(())
@@ -162,12 +171,12 @@ impl Call {
     fn bind_all<'a>(
         &mut self,
         parser: &mut Parser,
-        request: &'a Request,
+        (request, device): (&'a LaunchRequest, Option<&Selector>),
         selected: &'a Selected,
         params: &'a [Param],
     ) -> Result<(Vec<Bound>, Vec<Pending<'a>>)> {
         let with_signature =
-            |problem: String| anyhow!("{problem}\n{}", usage(request, selected, params));
+            |problem: String| anyhow!("{problem}\n{}", usage(request, device, selected, params));
         let (kernel, given) = (selected.kernel(), request.arguments.len());
         for descriptor in kernel.descriptors() {
             if let DescriptorForm::Unsupported(what) = descriptor.form {
@@ -258,7 +267,10 @@ impl Call {
                 element.bytes_of(bits).into(),
             ),
             Argument::Buffer { name, array } => {
-                let blob = self.add(Buffer::new(name.unwrap_or(label.into()), array))?;
+                let blob = self.add(Buffer::new(
+                    name.unwrap_or(launch_prefix(self.position) + label),
+                    array,
+                ))?;
                 (of_pointer(&blob), blob)
             }
             Argument::Pointer(blob) => (of_pointer(&blob), blob),
@@ -307,12 +319,13 @@ impl Call {
         self.add(Buffer::new(name, array)).map(drop)
     }
 
+    /// Numbers make a buffer of the variable, unless it is one already or a later launch sets it again.
     fn add_variable(
         &mut self,
         parser: &mut Parser,
         image: &Image,
-        symbol: &str,
-        text: &str,
+        (symbol, text): (&str, &str),
+        is_last: bool,
     ) -> Result<()> {
         let readable = |name: &str| demangle(name).unwrap_or_else(|| name.into());
         let Some(variable) = image
@@ -336,9 +349,17 @@ impl Call {
             Argument::TensorMap(request) => Argument::ByValue(Blob::tensor_map(request)),
             argument => argument,
         };
+        let is_recorded =
+            |it: &Buffer| it.recorded.is_some() && it.symbol.as_deref() == Some(variable.name);
+        let is_plain_write = !is_last || self.buffers.iter().any(is_recorded);
         let mut as_buffer = |array: Arc<Array>| {
+            if is_plain_write {
+                self.variables
+                    .push((variable.name.into(), by_value(&array)?));
+                return Ok(array.bytes());
+            }
             let mut buffer = Buffer::new(symbol.into(), array.clone());
-            buffer.symbol = Some(variable.name.into());
+            (buffer.symbol, buffer.step) = (Some(variable.name.into()), self.position);
             self.add(buffer).map(|_| array.bytes())
         };
         let bytes = match argument {

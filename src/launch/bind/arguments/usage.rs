@@ -1,14 +1,20 @@
 //! What follows the message for a wrong argument.
 
+use crate::backends::select::Selector;
 use crate::image::{ExampleCommand, Param, TensorDescriptor, example_arguments};
 use crate::launch::bind::kernel::Selected;
 use crate::launch::bind::typecheck;
-use crate::launch::request::{Fallback, Request, SharedSize};
+use crate::launch::request::{Fallback, LaunchRequest, SharedSize};
 use crate::text::counted;
 use clap::ValueEnum;
 
 /// The kernel's parameters, and a command line to paste and edit.
-pub fn usage(request: &Request, selected: &Selected, params: &[Param]) -> String {
+pub fn usage(
+    request: &LaunchRequest,
+    device: Option<&Selector>,
+    selected: &Selected,
+    params: &[Param],
+) -> String {
     let kernel = selected.kernel();
     let mut lines = vec![format!("{} takes:", kernel.demangled())];
     if kernel.params_are_unlisted {
@@ -46,15 +52,20 @@ pub fn usage(request: &Request, selected: &Selected, params: &[Param]) -> String
     }
     lines.push(format!(
         "Edit and run:\n  {}",
-        command_line(request, selected, params)
+        command_line(request, device, selected, params)
     ));
     lines.join("\n")
 }
 
 /// It keeps every flag that shapes the launch, and none about data, since the buffers are new.
-fn command_line(request: &Request, selected: &Selected, params: &[Param]) -> String {
+fn command_line(
+    request: &LaunchRequest,
+    device: Option<&Selector>,
+    selected: &Selected,
+    params: &[Param],
+) -> String {
     let kernel = selected.kernel();
-    let device = request.device.as_ref().map(ToString::to_string);
+    let device = device.map(ToString::to_string);
     let command = ExampleCommand {
         file: &request.file.to_string_lossy(),
         kernel: request.kernel.as_deref(),

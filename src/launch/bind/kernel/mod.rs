@@ -2,6 +2,9 @@
 
 mod builds;
 mod names;
+mod replace;
+
+pub use replace::with_image;
 
 use crate::arch::{Target, Vendor};
 use crate::backends::DeviceInfo;

@@ -76,7 +76,13 @@ pub fn refuse_overwrites(requests: &[&Request]) -> Result<()> {
     for path in files_in(references.map(|(_, value)| value)) {
         refuse(&path, "the reference of --expect")?;
     }
-    let kernels: BTreeSet<_> = requests.iter().map(|request| &request.file).collect();
+    for request in requests {
+        (request.launch_file.iter()).try_for_each(|path| refuse(path, "the launch file"))?;
+        let mut recorded = request.recorded.iter().flat_map(|it| it.files());
+        recorded.try_for_each(|path| refuse(path, "a part of the recording"))?;
+    }
+    let launches = || requests.iter().flat_map(|request| &request.launches);
+    let kernels: BTreeSet<_> = launches().map(|launch| &launch.file).collect();
     for kernel in kernels {
         refuse(kernel, "the kernel's file")?;
         for path in companions(kernel) {
@@ -85,10 +91,11 @@ pub fn refuse_overwrites(requests: &[&Request]) -> Result<()> {
             }
         }
     }
-    let inputs = requests.iter().flat_map(|request| {
-        let globals = request.globals.iter().map(|(_, value)| value);
-        (request.arguments.iter().chain(&request.buffers)).chain(globals)
+    let inputs = launches().flat_map(|launch| {
+        let globals = launch.globals.iter().map(|(_, value)| value);
+        launch.arguments.iter().chain(globals)
     });
+    let inputs = inputs.chain(requests.iter().flat_map(|request| &request.buffers));
     let inputs: HashSet<_> = files_in(inputs).map(|path| Identity::of(&path)).collect();
     for (identity, file) in &saved {
         let mut lost = safetensors::names(file.path).unwrap_or_default();

@@ -1,0 +1,358 @@
+//! Makes buffers of a recording's memory and variables, and an argument block of its parameters.
+//!
+//! An allocation may hold many of the program's arrays, and nothing says where one ends. So it is cut wherever a
+//! named buffer begins, and wherever `--view` says that one ends.
+
+use super::buffer::{Buffer, RecordedBuffer};
+use super::kernel::{KernelFile, Selected};
+use super::syntax::{Arrays, pointer, shape_and_type};
+use super::typecheck;
+use crate::backends::Region;
+use crate::data::{Array, ElementType, shape_text};
+use crate::fail;
+use crate::image::{Image, Kernel, Param, demangle};
+use crate::launch::blob::{Blob, Place};
+use crate::launch::file::{Memory, Recorded, Variable};
+use crate::launch::openmp;
+use crate::launch::request::Request;
+use crate::text::{counted, some_of};
+use anyhow::{Context, Result, bail, ensure};
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+
+/// What a buffer's bytes are taken for. With no shape it reaches as far as it can.
+#[derive(Clone)]
+struct View {
+    element: ElementType,
+    shape: Vec<u64>,
+}
+
+impl View {
+    fn flat(element: ElementType) -> Self {
+        let shape = Vec::new();
+        Self { element, shape }
+    }
+}
+
+/// Cuts buffers from one recording.
+struct Cutter<'a> {
+    recorded: &'a Recorded,
+    arrays: &'a mut Arrays,
+    /// Those of `--view` that are still to be applied.
+    views: HashMap<&'a str, View>,
+    /// By address: the types that the kernels' parameters point to.
+    declared: HashMap<u64, ElementType>,
+    /// For the buffers that have no type otherwise.
+    default: Option<ElementType>,
+    buffers: Vec<Buffer>,
+    names: HashSet<String>,
+}
+
+/// The recording's buffers: those of its memory by rising address, and then its variables. `kernels` has each
+/// launch's. `main` is the other side's buffers, whose cuts and types hold here too.
+pub fn buffers(
+    request: &Request,
+    kernels: &[&Selected],
+    main: Option<&[Buffer]>,
+    arrays: &mut Arrays,
+) -> Result<Vec<Buffer>> {
+    let Some(recorded) = request.recorded.as_deref() else {
+        ensure!(
+            request.views.is_empty(),
+            "--view gives a type to a recording's bytes, and this is no recording"
+        );
+        return Ok(Vec::new());
+    };
+    let mut cutter = Cutter {
+        recorded,
+        arrays,
+        views: HashMap::new(),
+        declared: declared_types(request, kernels, recorded),
+        default: None,
+        buffers: Vec::new(),
+        names: HashSet::new(),
+    };
+    request
+        .views
+        .iter()
+        .try_for_each(|it| cutter.take_view(it))?;
+    match main {
+        Some(main) => {
+            let is_memory = |it: &&Buffer| it.recorded.is_some() && it.symbol.is_none();
+            (cutter.buffers).extend(main.iter().filter(is_memory).map(Buffer::as_input));
+            cutter.names = cutter.buffers.iter().map(|it| it.name.clone()).collect();
+        }
+        None => (recorded.keys.memory.iter().enumerate())
+            .try_for_each(|(index, memory)| cutter.cut(memory, format!("memory{index}")))?,
+    }
+    let mut originals = HashMap::new();
+    for (step, variable) in variables(request, kernels) {
+        let (launch, image) = (&request.launches[step], &kernels[step].image);
+        let is_replaced = !recorded.has_image(&launch.file);
+        // The runtime is told the size of dynamic shared memory there.
+        let is_stale = openmp::is_device_environment(&variable.name) && !launch.as_recorded.shared;
+        if !is_stale && is_the_programs(recorded, variable, is_replaced, &mut originals)? {
+            cutter.add_variable(variable, step, (image, &launch.file))?;
+        }
+    }
+    if let Some(name) = cutter.views.keys().min().filter(|_| main.is_none()) {
+        let names: Vec<_> = cutter.buffers.iter().map(|it| &it.name).collect();
+        bail!(
+            "--view: the recording has no buffer named `{name}`, or another view covers it; its buffers are {}",
+            some_of(&names, ", ")
+        );
+    }
+    Ok(cutter.buffers)
+}
+
+/// The recorded variables that the launches' images have, each with the position of a launch from its image.
+pub fn variables<'a>(request: &'a Request, kernels: &[&Selected]) -> Vec<(usize, &'a Variable)> {
+    let Some(recorded) = request.recorded.as_deref() else {
+        return Vec::new();
+    };
+    let mut files = HashSet::new();
+    let firsts = (request.launches.iter().zip(kernels).enumerate())
+        .filter(|(_, (launch, _))| files.insert(&launch.file))
+        .map(|(step, (launch, selected))| {
+            let names: HashSet<_> = selected.image.variables().map(|it| it.name).collect();
+            (step, &*launch.file, names)
+        });
+    let firsts: Vec<_> = firsts.collect();
+    let place = |variable: &'a Variable| {
+        let (own, _) = recorded.image_of(variable)?;
+        let suits = |(_, file, names): &&(_, &Path, HashSet<&str>)| {
+            (*file == own || !recorded.has_image(file)) && names.contains(&*variable.name)
+        };
+        Some((firsts.iter().find(suits)?.0, variable))
+    };
+    let variables = recorded.keys.variables.iter();
+    variables
+        .filter(|it| it.bytes > 0)
+        .filter_map(place)
+        .collect()
+}
+
+/// False for a variable whose value is its build's own business: a table of functions, or in another build
+/// whatever neither the program nor the launches changed.
+fn is_the_programs<'a>(
+    recorded: &'a Recorded,
+    variable: &Variable,
+    is_replaced: bool,
+    originals: &mut HashMap<&'a Path, Selected>,
+) -> Result<bool> {
+    const VTABLE: &str = "_ZTV";
+    let Region { address, bytes } = variable.region();
+    if recorded.after.may_touch(address, bytes) {
+        return Ok(true);
+    }
+    let Some((path, kernel)) = recorded.image_of(variable).filter(|_| is_replaced) else {
+        return Ok(!variable.name.starts_with(VTABLE));
+    };
+    if !originals.contains_key(path) {
+        originals.insert(path, KernelFile::open(path, kernel)?.likeliest(None)?);
+    }
+    let Some(original) = originals[path].image.variable(&variable.name) else {
+        return Ok(true);
+    };
+    // Past its initialiser a variable starts as zeros.
+    let mut start = vec![0; original.initial.len().min(bytes as usize)];
+    recorded.before.apply(address, &mut start)?;
+    let is_whole = start.len() as u64 == bytes;
+    Ok(start != *original.initial || (!is_whole && recorded.before.may_touch(address, bytes)))
+}
+
+fn declared_types(
+    request: &Request,
+    kernels: &[&Selected],
+    recorded: &Recorded,
+) -> HashMap<u64, ElementType> {
+    let mut types = HashMap::new();
+    for (launch, selected) in request.launches.iter().zip(kernels) {
+        let kernel = selected.kernel();
+        let given = match &launch.params {
+            Some(params) => params.iter().zip(&kernel.params[..]),
+            None => launch.arguments.iter().zip(kernel.user_params()),
+        };
+        for (text, param) in given {
+            let address = (text.strip_prefix("ptr=")).and_then(|name| recorded.address_of(name));
+            if let Some((address, element)) = address.zip(typecheck::elements_of(param)) {
+                types.entry(address).or_insert(element);
+            }
+        }
+    }
+    types
+}
+
+impl<'a> Cutter<'a> {
+    fn take_view(&mut self, text: &'a str) -> Result<()> {
+        let (name, form) = text.split_once('=').unwrap_or(("", text));
+        let (shape, element) = shape_and_type(form).ok().with_context(|| {
+            format!("--view {text}: write it as NAME=TYPE, such as arg2=bf16 or arg2=64x64xf32")
+        })?;
+        if name.is_empty() {
+            ensure!(
+                shape.is_empty(),
+                "--view {text}: a shape needs a buffer's name, as in arg2={form}"
+            );
+            self.default = Some(element);
+        } else {
+            let earlier = self.views.insert(name, View { element, shape });
+            ensure!(
+                earlier.is_none(),
+                "--view names {name} twice; give one type"
+            );
+        }
+        Ok(())
+    }
+
+    /// `unnamed` is for the bytes ahead of the first named buffer.
+    fn cut(&mut self, memory: &Memory, unnamed: String) -> Result<()> {
+        let mut starts: Vec<_> = (memory.buffers.iter().map(|(name, at)| (*at, name))).collect();
+        starts.sort();
+        let (mut at, mut gap_name) = (0, unnamed);
+        while at < memory.bytes {
+            let name = match starts.get(starts.partition_point(|(start, _)| *start < at)) {
+                Some(&(start, name)) if start == at => name.clone(),
+                _ => gap_name,
+            };
+            let next = starts.get(starts.partition_point(|(start, _)| *start <= at));
+            let region = Region {
+                address: memory.address.0 + at,
+                bytes: next.map_or(memory.bytes, |(start, _)| *start) - at,
+            };
+            gap_name = format!("{name}_rest");
+            at += self.add(name, region, memory.bytes - at)?.array.bytes();
+        }
+        Ok(())
+    }
+
+    /// Adds a buffer that fills `region` as far as its type allows, or has a shape of at most `room` bytes.
+    fn add(&mut self, name: String, region: Region, room: u64) -> Result<&mut Buffer> {
+        let implied = self.declared.get(&region.address).copied().or(self.default);
+        let implied = implied.filter(|element| element.size() as u64 <= region.bytes);
+        let view = self.views.remove(&*name).or(implied.map(View::flat));
+        let is_raw = view.is_none();
+        let View { element, mut shape } = view.unwrap_or(View::flat(ElementType::U8));
+        if shape.is_empty() {
+            shape.push((region.bytes / element.size() as u64).max(1));
+        }
+        let (recorded, address) = (self.recorded, region.address);
+        let described = shape_text(&shape, element);
+        let key = format!("{} {address} {described}", recorded.path.display());
+        let make = || Array::recorded(element, shape, recorded.before.clone(), address);
+        let array = self.arrays.get(key, make)?;
+        ensure!(
+            array.bytes() <= room,
+            "--view {name}: {described} has {} bytes, and the recorded memory ends {} after its start",
+            array.bytes(),
+            counted(room, "byte")
+        );
+        ensure!(
+            self.names.insert(name.clone()),
+            "two buffers are named `{name}`; rename one in {}",
+            recorded.path.display()
+        );
+        Ok(self.buffers.push_mut(Buffer {
+            recorded: Some(RecordedBuffer {
+                address,
+                is_raw,
+                reference: None,
+            }),
+            ..Buffer::new(name, array)
+        }))
+    }
+
+    fn add_variable(
+        &mut self,
+        variable: &Variable,
+        step: usize,
+        (image, file): (&Image, &Path),
+    ) -> Result<()> {
+        let mut name = demangle(&variable.name).unwrap_or_else(|| variable.name.clone());
+        let size = image.variable(&variable.name).map_or(0, |it| it.size);
+        if size != variable.bytes {
+            fail!(
+                Refused,
+                "the variable {name} was recorded with {}, and has {size} in {}; give it the same size, or another name",
+                counted(variable.bytes, "byte"),
+                file.display()
+            );
+        }
+        if self.names.contains(&name) {
+            name = format!("{}:{}", variable.file, variable.name);
+        }
+        // A default type is meant for arrays, and might leave some of a variable out.
+        let default = self.default.take();
+        let buffer = self.add(name, variable.region(), size)?;
+        (buffer.symbol, buffer.step) = (Some(variable.name.clone()), step);
+        ensure!(
+            buffer.array.bytes() == size,
+            "--view {}: the variable has {}, which that does not fill",
+            buffer.name,
+            counted(size, "byte")
+        );
+        self.default = default;
+        Ok(())
+    }
+}
+
+/// The argument block, with the addresses of the recording. An empty parameter is left for a runtime to fill.
+pub fn arguments(params: &[String], kernel: &Kernel, recorded: Option<&Recorded>) -> Result<Blob> {
+    let parse = |(index, text): (usize, &String)| {
+        param(text, recorded).with_context(|| format!("parameter {index} of `params`"))
+    };
+    let mut values: Vec<_> = (params.iter().enumerate().map(parse)).collect::<Result<_>>()?;
+    let sizes = values.iter().map(|value| value.bytes.len());
+    let fits = |(size, param): (usize, &Param)| [0, param.size as usize].contains(&size);
+    if kernel.params_are_unlisted && sizes.clone().eq([kernel.argument_bytes as usize]) {
+        return Ok(values.remove(0));
+    }
+    if values.len() != kernel.params.len() || !sizes.clone().zip(&kernel.params).all(fits) {
+        let wanted: Vec<_> = kernel.params.iter().map(|param| param.size).collect();
+        fail!(
+            Refused,
+            "the recorded parameters have [{}] bytes, and those of {} have [{}]; give a kernel with other parameters \
+             its own arguments, such as i32=7 ptr=arg1",
+            some_of(&Vec::from_iter(sizes), ", "),
+            kernel.demangled(),
+            some_of(&wanted, ", ")
+        );
+    }
+    let mut block = Blob::for_params(&kernel.params);
+    for (param, value) in kernel.params.iter().zip(values) {
+        block.put(param.offset as usize, value);
+    }
+    Ok(block)
+}
+
+fn param(text: &str, recorded: Option<&Recorded>) -> Result<Blob> {
+    let mut whole = Blob::default();
+    for word in text.split_whitespace() {
+        let part = match word.strip_prefix("ptr=") {
+            Some(target) => {
+                let blob = pointer(target)?;
+                let address = match (&blob.pointers[..], recorded) {
+                    ([(_, Place::Buffer { name, offset })], Some(recorded)) => {
+                        (recorded.address_of(name)).map(|at| at.wrapping_add_signed(*offset))
+                    }
+                    _ => None,
+                };
+                address.map_or(blob, Blob::from)
+            }
+            None => (hexadecimal(word).map(Blob::from)).with_context(|| {
+                format!("`{word}` is neither pairs of hexadecimal digits nor ptr=NAME")
+            })?,
+        };
+        whole.put(whole.bytes.len(), part);
+    }
+    Ok(whole)
+}
+
+fn hexadecimal(word: &str) -> Option<Vec<u8>> {
+    let digit = |byte: u8| char::from(byte).to_digit(16);
+    let (pairs, []) = word.as_bytes().as_chunks() else {
+        return None;
+    };
+    let byte = |&[high, low]: &[u8; 2]| Some((digit(high)? << 4 | digit(low)?) as u8);
+    pairs.iter().map(byte).collect()
+}

@@ -1,0 +1,176 @@
+//! Opens a recording's data, and checks that its addresses and names make sense.
+
+use super::document::Document;
+use super::format::{Memory, Recording, Variable};
+use super::value::Value;
+use crate::backends::Region;
+use crate::data::Changes;
+use crate::text::{binary_size, is_identifier};
+use anyhow::{Context, Result, bail, ensure};
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// The most memory that a recording may hold unless `--max-size` says otherwise.
+pub const DEFAULT_MAX_BYTES: u64 = 4 << 30;
+
+/// Allocations, variables and names together.
+const MAX_PARTS: usize = 16384;
+
+/// No processor has addresses beyond this, and sums below it cannot overflow.
+const END_OF_ADDRESSES: u64 = 1 << 57;
+
+#[derive(Debug)]
+pub struct Recorded {
+    /// The launch file.
+    pub path: PathBuf,
+    /// With its memory by rising address.
+    pub keys: Recording,
+    pub before: Arc<Changes>,
+    pub after: Changes,
+    /// What the program changed ahead of each launch.
+    pub writes: Vec<Option<Arc<Changes>>>,
+    /// By its name in the launch file: each image's path, and a kernel of it.
+    images: BTreeMap<String, (PathBuf, Option<String>)>,
+    /// Where each named buffer begins.
+    addresses: HashMap<String, u64>,
+}
+
+impl Recorded {
+    /// `None` for a launch file that is no recording.
+    pub fn open(document: &Document) -> Result<Option<Self>> {
+        let Some(mut keys) = document.keys.recording.clone() else {
+            return Ok(None);
+        };
+        keys.memory.sort_by_key(|memory| memory.address.0);
+        let addresses = check(&keys).with_context(|| document.path.display().to_string())?;
+        let changes = |file: &Value| {
+            (document.input(&file.text))
+                .and_then(|path| Changes::open(&path))
+                .with_context(|| document.place(file))
+        };
+        let (mut writes, mut images) = (Vec::new(), BTreeMap::new());
+        if let Some(file) = &document.keys.launches[0].writes {
+            bail!(
+                "{}: the first launch can have no `writes`",
+                document.place(file)
+            );
+        }
+        for launch in &document.keys.launches {
+            writes.push((launch.writes.as_ref().map(changes).transpose()?).map(Arc::new));
+            if let Some(file) = &launch.file {
+                let path = document.image(&file.text);
+                let kernel = launch.kernel.as_ref().map(|it| it.text.clone());
+                let image = (path.with_context(|| document.place(file))?, kernel);
+                images.insert(file.text.clone(), image);
+            }
+        }
+        Ok(Some(Self {
+            path: document.path.clone(),
+            before: changes(&keys.before)?.into(),
+            after: changes(&keys.after)?,
+            keys,
+            writes,
+            images,
+            addresses,
+        }))
+    }
+
+    pub fn address_of(&self, buffer: &str) -> Option<u64> {
+        self.addresses.get(buffer).copied()
+    }
+
+    /// The path of the image that has this variable, and one of its kernels.
+    pub fn image_of(&self, variable: &Variable) -> Option<(&Path, Option<&str>)> {
+        let (path, kernel) = self.images.get(&variable.file)?;
+        Some((path, kernel.as_deref()))
+    }
+
+    pub fn has_image(&self, path: &Path) -> bool {
+        self.images.values().any(|(own, _)| own == path)
+    }
+
+    pub fn regions(&self) -> Vec<Region> {
+        self.keys.memory.iter().map(Memory::region).collect()
+    }
+
+    /// Of all memory and variables.
+    pub fn bytes(&self) -> u64 {
+        all_regions(&self.keys).iter().map(|it| it.bytes).sum()
+    }
+
+    /// All that the recording is made of.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        let writes = self.writes.iter().flatten().map(|it| &**it);
+        let data = [&*self.before, &self.after].into_iter().chain(writes);
+        let images = self.images.values().map(|(path, _)| &**path);
+        data.map(Changes::path).chain(images).chain([&*self.path])
+    }
+}
+
+impl Memory {
+    pub fn region(&self) -> Region {
+        Region {
+            address: self.address.0,
+            bytes: self.bytes,
+        }
+    }
+}
+
+impl Variable {
+    pub fn region(&self) -> Region {
+        Region {
+            address: self.address.0,
+            bytes: self.bytes,
+        }
+    }
+}
+
+fn all_regions(keys: &Recording) -> Vec<Region> {
+    let variables = keys.variables.iter().map(Variable::region);
+    variables
+        .chain(keys.memory.iter().map(Memory::region))
+        .collect()
+}
+
+/// Gives the address of each named buffer.
+fn check(keys: &Recording) -> Result<HashMap<String, u64>> {
+    let mut regions = all_regions(keys);
+    let names: usize = keys.memory.iter().map(|it| it.buffers.len()).sum();
+    let parts = regions.len() + names;
+    ensure!(
+        parts <= MAX_PARTS,
+        "it has {parts} allocations, variables and buffers, and the limit is {MAX_PARTS}"
+    );
+    regions.retain(|region| region.bytes > 0);
+    regions.sort_by_key(|region| region.address);
+    let mut reached = 0;
+    for Region { address, bytes } in regions {
+        let what = || format!("the {} at {address:#x}", binary_size(bytes));
+        ensure!(
+            address.saturating_add(bytes) <= END_OF_ADDRESSES,
+            "{} lie beyond the addresses of any device",
+            what()
+        );
+        ensure!(address >= reached, "{} overlap other memory", what());
+        reached = address + bytes;
+    }
+    let mut addresses = HashMap::new();
+    for memory in &keys.memory {
+        let Region { address, bytes } = memory.region();
+        ensure!(bytes > 0, "the memory at {address:#x} has no bytes");
+        for (name, &offset) in &memory.buffers {
+            ensure!(
+                is_identifier(name),
+                "`{name}` is not a name: use letters, digits and _, starting with a letter"
+            );
+            ensure!(
+                offset < bytes,
+                "{name} begins at byte {offset} of memory that has {bytes}"
+            );
+            let earlier = addresses.insert(name.clone(), address + offset);
+            ensure!(earlier.is_none(), "two buffers are named `{name}`");
+        }
+    }
+    Ok(addresses)
+}
