@@ -10,10 +10,16 @@ fn main() {
     let mut rustc = Command::new(variable("RUSTC"));
     rustc
         .args(["shim/lib.rs", "--edition=2024", "--crate-type=cdylib"])
-        .args(["-Cpanic=abort", "-Cstrip=symbols"])
+        .args([
+            "-Cpanic=abort",
+            "-Cstrip=symbols",
+            "-Ctarget-feature=-crt-static",
+        ])
         .arg(format!("-Copt-level={}", variable("OPT_LEVEL")))
         .args(["--target", &variable("TARGET"), "-o"])
         .arg(Path::new(&variable("OUT_DIR")).join("shim.so"));
+    // Cargo sets this where the target has a linker of its own, as for the wheel's older glibc.
+    rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
     let status = rustc.status().expect("the compiler starts");
     assert!(status.success(), "the shim did not compile");
 }

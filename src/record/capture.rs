@@ -1,6 +1,6 @@
 //! A recording in the making: one held launch after another, and then the files.
 
-use super::destination::Destination;
+use super::destination::{Destination, bytes_in};
 use super::hsa;
 use super::memory::Memory;
 use super::peer::Peer;
@@ -150,7 +150,8 @@ impl Capture {
         })
     }
 
-    pub fn finish(mut self, destination: &Destination) -> Result<Recording> {
+    /// The folder is still hidden.
+    pub fn write(mut self, destination: &Destination) -> Result<(Recording, TempDir)> {
         let start = Instant::now();
         let (memory_bytes, left_out) = (self.memory.bytes, &self.memory.left_out);
         if !left_out.is_empty() {
@@ -163,22 +164,22 @@ impl Capture {
         for why in &self.not_replayable {
             self.writer.add_not_replayable(why.clone());
         }
-        let stored_bytes = destination.explained(|| {
+        destination.explained(|| {
             self.memory.write(&mut self.writer)?;
-            self.writer.finish()?;
-            destination.put_in_place(self.folder)
+            self.writer.finish()
         })?;
-        Ok(Recording {
+        let recording = Recording {
             path: destination.name.clone(),
             folder: destination.folder.clone(),
             device: self.device,
             launches: self.launches,
             memory_bytes,
-            stored_bytes,
+            stored_bytes: bytes_in(self.folder.path())?,
             seconds: (self.busy + start.elapsed()).as_secs_f64(),
             not_replayable: self.not_replayable,
             suspects: Vec::from_iter(self.suspects),
-        })
+        };
+        Ok((recording, self.folder))
     }
 }
 

@@ -82,21 +82,13 @@ impl Destination {
         Ok(is_used)
     }
 
-    /// Gives the bytes that are stored.
-    pub fn put_in_place(&self, new: TempDir) -> Result<u64> {
-        let is_replacing = self.holds_recording()?;
-        let mut bytes = 0;
-        for entry in fs::read_dir(new.path()).map_err(file_error)? {
-            let file = File::open(entry?.path()).map_err(file_error)?;
-            bytes += file.metadata()?.len();
-            // The old recording must outlive any failure to get the new one onto the disk.
-            if is_replacing {
-                file.sync_data().map_err(file_error)?;
-            }
+    pub fn put_in_place(&self, new: TempDir) -> Result<()> {
+        if !self.holds_recording()? {
+            return fs::rename(new.path(), &self.folder).map_err(file_error);
         }
-        if !is_replacing {
-            fs::rename(new.path(), &self.folder).map_err(file_error)?;
-            return Ok(bytes);
+        // The old recording must outlive any failure to get the new one onto the disk.
+        for entry in fs::read_dir(new.path()).map_err(file_error)? {
+            (File::open(entry?.path()).and_then(|file| file.sync_data())).map_err(file_error)?;
         }
         match renameat_with(CWD, new.path(), CWD, &self.folder, RenameFlags::EXCHANGE) {
             // NFS and Lustre cannot exchange. There the old one stands aside for a moment.
@@ -110,8 +102,14 @@ impl Destination {
             }
             result => result.map_err(|errno| file_error(errno.into()))?,
         }
-        Ok(bytes)
+        Ok(())
     }
+}
+
+pub fn bytes_in(folder: &Path) -> Result<u64> {
+    fs::read_dir(folder)?
+        .map(|entry| Ok(entry?.metadata()?.len()))
+        .sum()
 }
 
 /// An edited launch file may also name a build of the user's own, which must not be removed with it.

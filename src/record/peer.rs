@@ -7,6 +7,8 @@ use crate::data::parallel::fill_pieces;
 use crate::text::binary_size;
 use anyhow::{Context, Result, anyhow};
 use memmap2::{Advice, MmapMut};
+use rustix::io::Errno;
+use rustix::net::{RecvFlags, recv};
 use std::os::unix::net::UnixStream;
 
 pub struct Peer<'a> {
@@ -15,6 +17,12 @@ pub struct Peer<'a> {
 }
 
 impl Peer<'_> {
+    /// True once the program has closed the connection, which it does only by ending.
+    pub fn has_gone(&self) -> bool {
+        let flags = RecvFlags::PEEK | RecvFlags::DONTWAIT;
+        !matches!(recv(self.socket, &mut [0], flags), Err(Errno::AGAIN))
+    }
+
     pub fn ask<T: Wire>(&self, question: Question) -> Result<T> {
         let answer = send(self.socket, &question).and_then(|()| receive(self.socket));
         let answer: Result<T, String> =

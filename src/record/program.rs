@@ -22,6 +22,12 @@ pub struct Ending {
 }
 
 impl Ending {
+    /// True if somebody stopped the program, or the command that a shell ran as the program.
+    pub fn is_interruption(self) -> bool {
+        let signal = self.signal.or(self.exit_code.map(|code| code - 128));
+        matches!(signal, Some(SIGHUP | SIGINT | SIGQUIT | SIGKILL | SIGTERM))
+    }
+
     /// Returns only if the program succeeded.
     pub fn pass_on_failure(self) {
         if let Some(signal) = self.signal {

@@ -11,6 +11,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use serde::Serialize;
 use std::fs::File;
 use std::io::{BufReader, Seek};
+use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -78,6 +79,7 @@ fn run(supervisor: &mut Supervisor, recording: &Recording, options: &Options) ->
     let mut report = File::from(memfd_create("offload-replay", MemfdFlags::CLOEXEC)?);
     let mut command = Command::new("/proc/self/exe");
     command
+        .arg0("offload")
         .args(["run", "--json", "--device", &recording.device])
         .arg(format!("--max-size={}", options.max_bytes))
         .arg(format!("--timeout={}", options.timeout.as_secs_f64()))

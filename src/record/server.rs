@@ -12,7 +12,6 @@ use super::summary::{Recording, Summary};
 use super::wire::{receive, send};
 use crate::error::{ErrorKind, Failure};
 use crate::image::{demangle, short_name};
-use crate::text::printable;
 use anyhow::{Context, Result, anyhow};
 use rustix::net::sockopt::socket_peercred;
 use rustix::process::geteuid;
@@ -24,11 +23,13 @@ use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{mem, process, thread};
+use tempfile::TempDir;
 
 enum Stage {
     Waiting,
     Taking(Box<Capture>),
-    Done(Result<Recording>),
+    /// The folder stays hidden while a better match may still come.
+    Done(Result<(Recording, TempDir)>),
     /// The program has ended. A process that it left behind gets no more questions.
     Closed,
 }
@@ -196,11 +197,12 @@ impl Server {
             _ => 0,
         };
         self.set_left(progress.round, left);
+        let has_gone = peer.has_gone();
         // The program goes on while the files are written.
         drop(socket);
         progress.stage = match capture {
-            Ok(capture) if left > 0 => Stage::Taking(capture),
-            Ok(capture) => Stage::Done(capture.finish(destination).inspect(announce)),
+            Ok(capture) if left > 0 || has_gone && capture.is_cut_short => Stage::Taking(capture),
+            Ok(capture) => Stage::Done(capture.write(destination).inspect(|_| announce())),
             Err(error) => {
                 let name = demangle(&launch.symbol).unwrap_or_else(|| launch.symbol.clone());
                 Stage::Done(Err(error.context(format!(
@@ -235,18 +237,23 @@ impl Server {
             Stage::Done(recording) => recording,
             Stage::Taking(capture) => {
                 let (taken, count) = (capture.launches.len(), self.options.count);
-                let shortfall =
-                    format!("after {taken} of the {count} launches that --count asks for");
-                if program.signal.is_some() {
-                    Err(ErrorKind::Interrupted
-                        .error(format!("a signal ended the program {shortfall}")))
+                let when = match capture.is_cut_short {
+                    true => "during the launch".into(),
+                    false => format!("after {taken} of the {count} launches that --count asks for"),
+                };
+                if program.is_interruption() {
+                    Err(ErrorKind::Interrupted.error(format!("a signal ended the program {when}")))
                 } else {
-                    summary.notes.push(format!("the program ended {shortfall}"));
-                    capture.finish(destination)
+                    summary.notes.push(format!("the program ended {when}"));
+                    capture.write(destination)
                 }
             }
             Stage::Waiting | Stage::Closed => Err(anyhow!(roster.why_none(board))),
         };
+        let recording = recording.and_then(|(recording, hidden)| {
+            destination.explained(|| destination.put_in_place(hidden))?;
+            Ok(recording)
+        });
         match recording {
             Ok(recording) => {
                 let symbols =
@@ -261,12 +268,11 @@ impl Server {
 }
 
 /// Somebody who watches a long program need not wait for its end.
-fn announce(recording: &Recording) {
+fn announce() {
     if io::stderr().is_terminal() {
-        let path = printable(&recording.path);
         _ = writeln!(
             io::stderr(),
-            "offload: {path} is written; the replay follows when the program ends"
+            "offload: recorded; it is put in place when the program ends, also by Ctrl-C"
         );
     }
 }

@@ -9,6 +9,7 @@ mod info;
 mod inspect;
 mod manual;
 mod openmp;
+mod record;
 mod run;
 #[path = "../scenarios/mod.rs"]
 mod scenarios;

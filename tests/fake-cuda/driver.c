@@ -225,13 +225,15 @@ static void run_kernel(Node *node) {
     size_t bytes;
     pthread_t thread;
     if (function == wait_for_host) {
-        running++, pthread_create(&thread, NULL, wait_in_background, words[0]);
+        running++;
+        pthread_create(&thread, NULL, wait_in_background, words[0]);
         return;
     }
     void *pointer = function == unmask ? (void *)~(size_t)words[1] : words[0];
     if (function != unpack && cuMemGetAddressRange_v2(&start, &bytes, pointer)) sticky_error = ILLEGAL_ADDRESS;
     for (THREAD = 0; THREAD < node->kernel.grid[0] * node->kernel.block[0] && !sticky_error; THREAD++)
-        function == unpack ? unpack(*(struct Packed *)words) : ((void (*)(void *, void *))function)(words[0], words[1]);
+        if (function == unpack) unpack(*(struct Packed *)words);
+        else ((void (*)(void *, void *))function)(words[0], words[1]);
 }
 
 int cuLaunchKernel(Function *f, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,

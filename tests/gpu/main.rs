@@ -1,10 +1,11 @@
 //! Runs the real binaries on an NVIDIA GPU. Without one, every test shows as ignored.
 //!
-//! `OFFLOAD_REQUIRE` lists needs whose absence fails instead: `cuda`, `sm_90`, `nvcc`, and `torch`
-//! for PyTorch with Triton.
+//! `OFFLOAD_REQUIRE` lists needs whose absence fails instead: `cuda`, `sm_90`, `nvcc`, `torch`
+//! for PyTorch with Triton, `cupy`, `numba` and `jax`.
 
 mod compiled;
 mod driver;
+mod recorded;
 #[path = "../scenarios/mod.rs"]
 mod scenarios;
 #[path = "../support/mod.rs"]
@@ -49,5 +50,6 @@ fn main() -> ExitCode {
                 .map(|(name, test)| trial(*name, need, present, || test(&gpu()))),
         );
     }
+    trials.extend(recorded::trials(has_nvcc, is_sm_90));
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), trials).exit_code()
 }

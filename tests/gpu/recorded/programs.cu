@@ -15,7 +15,8 @@ __device__ unsigned *remote;
 __global__ void scale(unsigned *x) { x[blockIdx.x * 256 + threadIdx.x] *= factor; }
 __global__ void mix(unsigned *x, unsigned key) {
     unsigned &own = x[blockIdx.x * 256 + threadIdx.x];
-    own = (own ^ own >> 13) * 2654435761u + key;
+    unsigned spread = (own + blockIdx.x * 256 + threadIdx.x) * 2654435761u;
+    own = (spread ^ spread >> 13) * 2246822519u + key;
 }
 __global__ void through_variables(unsigned *same_as_table) {
     same_as_table[threadIdx.x] += 5;
@@ -131,6 +132,11 @@ int main(int, char **argv) {
         printf("%s\n", cudaGetErrorName(cudaStreamEndCapture(streams[0], &captured)));
     }
     if (name == "fault") stray<<<1, 1>>>(x);
+    if (name == "large") {
+        cudaMalloc(&x, 64ull * N * 4);
+        cudaMemset(x, 0, 64ull * N * 4);
+        for (unsigned key : {1, 2}) mix<<<64 * N / 256, 256>>>(x, key);
+    }
     if (name == "many") {
         nothing<<<1, 1>>>();
         cudaDeviceSynchronize();

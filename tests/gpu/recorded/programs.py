@@ -1,4 +1,4 @@
-"""Ordinary GPU programs to record. `programs.py NAME` runs one, and prints a digest of its result."""
+"""Ordinary GPU programs to record. Each argument names one, which prints a digest of its result."""
 
 import hashlib
 import sys
@@ -37,7 +37,9 @@ def softmax():
 
 
 def matmul():
-    show_tensor(random(4096, 4096, dtype="bfloat16") @ random(4096, 4096, dtype="bfloat16"))
+    show_tensor(
+        random(4096, 4096, dtype="bfloat16") @ random(4096, 4096, dtype="bfloat16")
+    )
 
 
 def attention():
@@ -45,13 +47,22 @@ def attention():
     from torch.nn.functional import scaled_dot_product_attention
 
     with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
-        show_tensor(scaled_dot_product_attention(*(random(4, 16, 1024, 64, dtype="bfloat16") for _ in range(3))))
+        show_tensor(
+            scaled_dot_product_attention(
+                *(random(4, 16, 1024, 64, dtype="bfloat16") for _ in range(3))
+            )
+        )
 
 
 def convolution():
     from torch.nn.functional import conv2d
 
-    show_tensor(conv2d(random(8, 64, 56, 56, dtype="float16"), random(64, 64, 3, 3, dtype="float16")))
+    show_tensor(
+        conv2d(
+            random(8, 64, 56, 56, dtype="float16"),
+            random(64, 64, 3, 3, dtype="float16"),
+        )
+    )
 
 
 def fft():
@@ -63,7 +74,9 @@ def fft():
 def inductor():
     import torch
 
-    show_tensor(torch.compile(lambda x, y: (x * y).sin() + x)(random(1 << 22), random(1 << 22)))
+    show_tensor(
+        torch.compile(lambda x, y: (x * y).sin() + x)(random(1 << 22), random(1 << 22))
+    )
 
 
 def training():
@@ -126,7 +139,11 @@ def cupy_kernel():
     import numpy
 
     x = cupy.asarray(numpy.arange(1 << 22, dtype="float32"))
-    show(cupy.ElementwiseKernel("float32 x", "float32 y", "y = sqrtf(x) + 1", "root_plus_one")(x).get())
+    show(
+        cupy.ElementwiseKernel(
+            "float32 x", "float32 y", "y = sqrtf(x) + 1", "root_plus_one"
+        )(x).get()
+    )
 
 
 def numba_kernel():
@@ -161,11 +178,14 @@ def jax_graph():
             x = jax.nn.softmax(x * 9).T + x
         return x
 
-    results = [jax.device_put(numpy.linspace(0, 1, 1 << 18, dtype="float32").reshape(512, 512))]
+    results = [
+        jax.device_put(numpy.linspace(0, 1, 1 << 18, dtype="float32").reshape(512, 512))
+    ]
     for _ in range(4):
         results.append(layers(results[-1]))
     show(numpy.asarray(results[-1]))
 
 
 if __name__ == "__main__":
-    globals()[sys.argv[1]]()
+    for name in sys.argv[1:]:
+        globals()[name]()

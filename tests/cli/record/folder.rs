@@ -1,0 +1,56 @@
+//! What is written, and what is never lost.
+
+use super::Desk;
+use crate::support::finish;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+#[test]
+fn a_recording_is_private_and_tells_nothing_of_the_process() {
+    let desk = Desk::new();
+    finish(
+        desk.command("offload record -o r/ program add=1 word=hunter2")
+            .env("TOKEN", "hunter2"),
+    )
+    .exits(0);
+    let mode = |path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
+    assert_eq!(mode(desk.path("r")), 0o700);
+    for entry in fs::read_dir(desk.path("r")).unwrap() {
+        let path = entry.unwrap().path();
+        assert!(!String::from_utf8_lossy(&fs::read(&path).unwrap()).contains("hunter2"));
+        assert_eq!(mode(path), 0o600);
+    }
+}
+
+#[test]
+fn an_old_recording_stays_until_a_new_one_is_whole() {
+    let desk = Desk::new();
+    desk.record("", "add=1").exits(0);
+    desk.record("--count 2", "add=2 raise=15")
+        .complains("a signal ended the program after 1 of the 2 launches");
+    desk.record("-k add --max-size 1MiB", "add_one size=2 add=3")
+        .exits(2);
+    assert_eq!(desk.names(), ["r"]);
+    desk.record("--count 2", "add=4 kill-parent=9");
+    assert_eq!(desk.replayed(""), [1, 64]);
+    desk.record("", "add=5").exits(0);
+    assert_eq!(desk.replayed(""), [5, 68]);
+}
+
+#[test]
+fn a_place_that_holds_something_else_is_refused_before_the_program_starts() {
+    let desk = Desk::new();
+    desk.record("", "add=1").exits(0);
+    fs::write(desk.path("r/faster.cubin"), "mine").unwrap();
+    for (place, reason) in [
+        ("r", "holds faster.cubin, which is no part of a recording"),
+        (".", "holds r, which"),
+        ("r/faster.cubin", "it is a file"),
+        ("missing/r", "missing does not exist"),
+    ] {
+        let finished = desk
+            .run(&format!("offload record -o {place} program add=1"))
+            .exits(2);
+        assert_eq!(finished.complains(reason).stdout, "");
+    }
+}

@@ -1,0 +1,180 @@
+//! Records unmodified programs. What each launch left in the program is the reference for its replay, and the
+//! program's output without the recorder is the reference for its output under it.
+
+use crate::succeeds;
+use crate::support::{Finished, build_dir, command, finish, trial};
+use libtest_mimic::Trial;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::LazyLock;
+
+const SCRIPT: &str = "tests/gpu/recorded/programs.py";
+
+/// The need, the program in `programs.py`, and the flags.
+const PYTHON: &[(&str, &str, &str)] = &[
+    ("torch", "elementwise", "-k CUDAFunctor_add"),
+    ("torch", "reduction", "-k reduce_kernel"),
+    ("torch", "softmax", "-k softmax"),
+    ("torch", "matmul", "-k nvjet -k gemm"),
+    ("torch", "attention", "-k flash_fwd"),
+    ("torch", "convolution", "--count 9"),
+    ("torch", "fft", "--count 9"),
+    ("torch", "inductor", "-k triton_poi"),
+    ("torch", "training", "--nth 60 --count 40"),
+    ("torch", "torch_graph", "-k sin_kernel --nth 2"),
+    ("sm_90", "tma_matmul", "-k tma_product"),
+    ("cupy", "cupy_kernel", "-k root_plus_one"),
+    ("cupy", "worker", "-k root_plus_one"),
+    ("numba", "numba_kernel", "-k triple"),
+    ("jax", "jax_kernel", "-k fusion"),
+    ("jax", "jax_graph", "--nth 30 --count 2"),
+];
+
+/// The program in `programs.cu`, and the flags.
+const CUDA: &[(&str, &str)] = &[
+    ("scale", ""),
+    ("sort", "-k DeviceRadixSort --count 9"),
+    ("graph", "-k scale --nth 2"),
+    ("updated-graph", "--nth 5 --count 3"),
+    ("variables", ""),
+    ("kinds-of-memory", ""),
+    ("during-capture", "-k scale"),
+    ("many", "-k scale"),
+];
+
+/// The same, with the exit code and the reason that `record` gives.
+const NOT_REPLAYABLE: &[(&str, &str, &[i32], &str)] = &[
+    ("texture", "", &[1, 4], "texture or surface objects"),
+    (
+        "wait-for-host",
+        "--timeout 1",
+        &[124],
+        "the kernel did not finish in 1 s",
+    ),
+    ("fault", "", &[4], "CUDA_ERROR_ILLEGAL_ADDRESS"),
+];
+
+static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
+    let folder = build_dir().join("gpu-tests/recorded");
+    _ = std::fs::remove_dir_all(&folder);
+    std::fs::create_dir_all(&folder).unwrap();
+    folder
+});
+
+/// nvcc links its runtime statically.
+static PROGRAMS: LazyLock<String> = LazyLock::new(|| {
+    let path = FOLDER.join("programs").display().to_string();
+    finish(Command::new("nvcc").args([
+        "-arch=native",
+        "tests/gpu/recorded/programs.cu",
+        "-o",
+        &path,
+    ]))
+    .exits(0);
+    path
+});
+
+fn record(program: &[&str], name: &str, flags: &str) -> Finished {
+    let run = |command: &mut Command| {
+        finish(
+            command
+                .arg(name)
+                .env("XLA_PYTHON_CLIENT_PREALLOCATE", "false"),
+        )
+    };
+    let alone = run(Command::new(program[0]).args(&program[1..])).exits(0);
+    let recorded = run(command(&format!("offload record {flags} -o"))
+        .arg(FOLDER.join(name))
+        .args(program));
+    assert_eq!(recorded.stdout, alone.stdout, "{recorded}");
+    recorded
+}
+
+fn replays(program: &[&str], name: &str, flags: &str) {
+    record(program, name, flags)
+        .exits(0)
+        .complains("matched bit for bit");
+    let report =
+        finish(command("offload bench --samples 3 --json").arg(FOLDER.join(name))).exits(0);
+    assert_eq!(report.json()["result_checked"], true);
+}
+
+fn a_preallocating_program_is_refused_with_its_setting() {
+    // JAX's default share would leave too little for the other tests.
+    let mut record = command("offload record -k fusion --max-size 256MiB -o");
+    record
+        .arg(FOLDER.join("refused"))
+        .args(["python3", SCRIPT, "jax_kernel"]);
+    let finished = finish(record.env("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.03")).exits(2);
+    finished.complains("XLA_PYTHON_CLIENT_PREALLOCATE=false");
+    assert!(!FOLDER.join("refused").exists());
+}
+
+fn the_list_counts_the_nodes_of_graphs() {
+    let listed = finish(command("offload record --list --json").args([&PROGRAMS, "graph"]))
+        .exits(0)
+        .json();
+    let counts = listed["kernels"].as_array().unwrap().iter().map(|kernel| {
+        (
+            kernel["kernel"].as_str().unwrap(),
+            kernel["geometries"][0]["launches_in_graphs"].as_u64(),
+        )
+    });
+    assert_eq!(
+        Vec::from_iter(counts),
+        [("_Z3mixPjj", Some(6)), ("_Z5scalePj", Some(3))]
+    );
+}
+
+pub fn trials(has_nvcc: bool, is_sm_90: bool) -> Vec<Trial> {
+    let has = |need| {
+        let module = if need == "sm_90" { "triton" } else { need };
+        let script = format!("import importlib.util as u; assert u.find_spec('{module}')");
+        has_nvcc && (is_sm_90 || need != "sm_90") && succeeds("python3", &["-c", &script])
+    };
+    let mut trials = Vec::new();
+    for &(need, name, flags) in PYTHON {
+        let test = move || replays(&["python3", SCRIPT], name, flags);
+        trials.push(trial(
+            format!("recorded_{name}_replays_bit_for_bit"),
+            need,
+            has(need),
+            test,
+        ));
+    }
+    for &(name, flags) in CUDA {
+        let test = move || replays(&[&PROGRAMS], name, flags);
+        trials.push(trial(
+            format!("recorded_{name}_replays_bit_for_bit"),
+            "nvcc",
+            has_nvcc,
+            test,
+        ));
+    }
+    for &(name, flags, codes, reason) in NOT_REPLAYABLE {
+        let test = move || {
+            let finished = record(&[&PROGRAMS], name, flags).complains(reason);
+            assert!(codes.contains(&finished.code.unwrap()), "{finished}");
+        };
+        trials.push(trial(
+            format!("recorded_{name}_says_why_it_does_not_replay"),
+            "nvcc",
+            has_nvcc,
+            test,
+        ));
+    }
+    let refused = a_preallocating_program_is_refused_with_its_setting;
+    trials.push(trial(
+        "recorded_preallocation_is_refused_with_its_setting",
+        "jax",
+        has("jax"),
+        refused,
+    ));
+    trials.push(trial(
+        "recorded_lists_count_the_nodes_of_graphs",
+        "nvcc",
+        has_nvcc,
+        the_list_counts_the_nodes_of_graphs,
+    ));
+    trials
+}
