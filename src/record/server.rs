@@ -18,6 +18,7 @@ use rustix::process::geteuid;
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, IsTerminal, Write};
+use std::net::Shutdown;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::sync::atomic::Ordering::Relaxed;
@@ -49,6 +50,8 @@ pub struct Server {
     progress: Mutex<Progress>,
     roster: Mutex<Roster>,
     notes: Mutex<BTreeSet<String>>,
+    /// The connection about the launch that is being taken.
+    held: Mutex<Option<UnixStream>>,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -76,6 +79,7 @@ impl Server {
                 stage: Stage::Waiting,
             }),
             notes: Mutex::default(),
+            held: Mutex::default(),
             options,
             destination,
             shared,
@@ -185,6 +189,7 @@ impl Server {
                 return;
             }
         };
+        *lock(&self.held) = socket.try_clone().ok();
         let peer = Peer {
             socket: &socket,
             shared: &self.shared,
@@ -199,6 +204,7 @@ impl Server {
         self.set_left(progress.round, left);
         let has_gone = peer.has_gone();
         // The program goes on while the files are written.
+        self.let_go();
         drop(socket);
         progress.stage = match capture {
             Ok(capture) if left > 0 || has_gone && capture.is_cut_short => Stage::Taking(capture),
@@ -213,11 +219,19 @@ impl Server {
         };
     }
 
-    /// Waits for a launch that is being taken or written.
+    fn let_go(&self) {
+        if let Some(socket) = lock(&self.held).take() {
+            _ = socket.shutdown(Shutdown::Both);
+        }
+    }
+
+    /// Waits for a recording that is being written.
     pub fn finish(&self, program: Ending) -> Summary {
+        self.shared.board().left.store(0, Relaxed);
+        // A child that the program forked in the middle of a launch would keep the connection open.
+        self.let_go();
         let stage = mem::replace(&mut self.progress().stage, Stage::Closed);
         let (roster, board) = (lock(&self.roster), self.shared.board());
-        board.left.store(0, Relaxed);
         let mut summary = Summary {
             program,
             kernels: None,

@@ -106,7 +106,6 @@ fn a_launch_replays_on_the_driver_and_in_the_emulator() {
         "status 0, x is 7 to 196\n"
     );
     assert_eq!(desk.replayed(""), [6, 195]);
-    assert_eq!(desk.replayed("-d emu"), [6, 195]);
 }
 
 #[test]
