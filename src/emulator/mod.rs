@@ -6,6 +6,7 @@ mod engine;
 mod findings;
 mod hangs;
 mod meanings;
+mod options;
 mod profile;
 pub mod ptx;
 mod real;
@@ -13,11 +14,14 @@ mod rounding;
 mod sources;
 mod trace;
 
-pub use amdgpu::entry::{MAX_THREADS_PER_GROUP, Options};
+pub use amdgpu::entry::MAX_THREADS_PER_GROUP;
 pub use amdgpu::loader::CodeObject;
 pub use checks::UnfilledBuffers;
-pub use engine::memory::{AddressSpace, Arena, Mapping, Memory, PRIVATE_APERTURE, SHARED_APERTURE};
+pub use engine::memory::{
+    AddressSpace, Arena, Mapping, Memory, PRIVATE_APERTURE, Part, SHARED_APERTURE,
+};
 pub use engine::schedule::{Host, Scheduling};
+pub use options::Options;
 pub use trace::TracedWave;
 
 use crate::arch::amd_abi::DispatchPacket;
@@ -27,7 +31,7 @@ use amdgpu::processor::{Isa, PROCESSORS};
 use checks::DispatchChecks;
 use engine::checks::Checker;
 use engine::dispatch::Dispatch;
-use profile::Profiler;
+use profile::{MemoryModel, Profiler};
 
 /// The processors that can be emulated. A generic target runs on any of its members.
 pub fn processors() -> impl Iterator<Item = &'static str> {
@@ -51,9 +55,17 @@ pub fn dispatch(
         Ok(launch) => launch,
         Err(finding) => return Completion::fault(*finding),
     };
-    let mut dispatch = launch.dispatch();
-    dispatch.is_openmp = options.is_openmp;
-    let profiler = (options.profile).then(|| Profiler::new(amdgpu::memory_model::of(isa)));
+    run(launch.dispatch(), amdgpu::memory_model::of(isa), options)
+}
+
+/// Runs a front end's dispatch under the checks, the profile and the trace that are asked for.
+fn run(dispatch: Dispatch, model: MemoryModel, options: &Options) -> Completion {
+    let is_openmp = options.is_openmp;
+    let mut dispatch = Dispatch {
+        is_openmp,
+        ..dispatch
+    };
+    let profiler = (options.profile).then(|| Profiler::new(model));
     let checks = (options.check)
         .then(|| DispatchChecks::new(&dispatch, options.leads, options.unfilled, profiler.clone()));
     let checker = checks.as_ref().map(|checks| checks as &dyn Checker);

@@ -6,7 +6,11 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Location {
     /// The instruction's address, as a disassembler shows it for the file.
+    /// In PTX it is the offset of its text.
     pub pc: u64,
+    /// Its line in the PTX.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ptx_line: Option<u64>,
     /// The line that it carries out. A runtime's code, and code that the compiler gave no line, has none.
     pub source: Option<String>,
     /// The function that it is in, unless that is the user's own code at `source`.
@@ -22,6 +26,14 @@ pub struct Location {
 }
 
 impl Location {
+    /// Where the instruction is in its image, in words.
+    pub fn address(&self) -> String {
+        match self.ptx_line {
+            Some(line) => format!("PTX line {line}"),
+            None => format!("pc {:#x}", self.pc),
+        }
+    }
+
     /// The file and number of [`Self::source`], or else of [`Self::called_from`].
     pub fn line(&self) -> Option<(&str, u64)> {
         let place = self.source.as_ref().or(self.called_from.as_ref())?;

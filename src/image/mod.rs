@@ -21,7 +21,7 @@ pub mod limits;
 mod matcher;
 mod message_pack;
 mod openmp;
-mod ptx;
+pub(crate) mod ptx;
 mod same_code;
 mod signature;
 mod symbols;

@@ -48,7 +48,7 @@ fn repetitions(finding: &Finding) -> Option<String> {
 fn short_place(location: &Location) -> String {
     match location.line() {
         Some((file, line)) => on_one_line(&format!("{file}:{line}")),
-        None => format!("pc {:#x}", location.pc),
+        None => location.address(),
     }
 }
 
@@ -90,7 +90,7 @@ fn describe_location(location: &Location, palette: Palette) -> String {
         .as_ref()
         .filter(|_| location.called_from.is_none());
     let parts = [
-        Some(format!("pc {:#x}", location.pc)),
+        Some(location.address()),
         function,
         own.map(place),
         (location.near.as_ref()).map(|near| format!("with no line, after {}", place(near))),

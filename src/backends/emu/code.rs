@@ -54,7 +54,7 @@ impl<'a> Stage<'a> {
 
     /// Copies `bytes` to memory that kernels may only read.
     pub fn place(&mut self, bytes: &[u8], label: &str) -> Result<u64> {
-        let parts = vec![(0..bytes.len(), false)];
+        let parts = vec![crate::emulator::Part::new(0..bytes.len(), false)];
         let address = (self.space).allocate_in_parts(bytes.len() as u64, label, parts)?;
         self.allocated.push(address);
         (self.space.bytes_mut(address, bytes.len())?).copy_from_slice(bytes);

@@ -5,7 +5,7 @@ use super::lower::{self, Target, instruction_at};
 use super::processor::Isa;
 use super::registers::{self, Allocation};
 use crate::arch::amd_abi::{DispatchPacket, KernelDescriptor};
-use crate::emulator::checks::UnfilledBuffers;
+use crate::emulator::Options;
 use crate::emulator::engine::dispatch::Dispatch;
 use crate::emulator::engine::frontend::{Frontend, RegisterNames};
 use crate::emulator::engine::grid::{Grid, Placement};
@@ -13,11 +13,8 @@ use crate::emulator::engine::instruction::File;
 use crate::emulator::engine::memory::{Memory, read_available};
 use crate::emulator::engine::op::Block;
 use crate::emulator::engine::row::{Row, UNWRITTEN_WORD};
-use crate::emulator::engine::schedule::Scheduling;
 use crate::emulator::engine::wave::{Mode, ScalarUnit, sgpr};
-use crate::emulator::sources::SourceMap;
-use crate::emulator::trace::TracedWave;
-use crate::finding::{Finding, FindingKind, Leads};
+use crate::finding::{Finding, FindingKind};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
@@ -31,33 +28,6 @@ const PRELOAD_PROLOGUE_BYTES: u64 = 256;
 
 /// Base 0, swizzled, with each lane's number added: what marks a buffer as private memory.
 const PRIVATE_BUFFER: [u32; 4] = [0, 1 << 31, u32::MAX, 1 << 23];
-
-#[derive(Clone, Copy, Default)]
-pub struct Options<'a> {
-    pub scheduling: Scheduling<'a>,
-    /// Also look for races, missing waits and uses of unwritten values.
-    pub check: bool,
-    pub is_openmp: bool,
-    /// What the checks of an earlier run of this launch left for the next.
-    pub leads: Option<&'a Leads>,
-    pub profile: bool,
-    /// Prints this wave's instructions on standard output.
-    pub trace: Option<TracedWave>,
-    /// The buffers that were given no contents. A checked launch notes there what it writes.
-    pub unfilled: Option<&'a UnfilledBuffers>,
-    /// Drops what the checks find in static shared memory. The OpenMP runtime of LLVM 13 and 14 reads some of its
-    /// variables on the wrong side of a barrier, which does no harm, and no symbol tells those from others.
-    pub excuses_static_shared: bool,
-    /// Without it, a finding has guest addresses and no source lines.
-    pub sources: Option<&'a dyn SourceMap>,
-    /// Whether registers have error correction. `None` is as the processor usually comes.
-    pub sramecc: Option<bool>,
-    /// What a kernel is given as the address of its `amd_queue_t`.
-    pub queue_address: u64,
-    pub dispatch_id: u64,
-    /// A zeroed word in which the barrier of the global data share counts. Only a cooperative launch has that barrier.
-    pub grid_barrier: Option<u64>,
-}
 
 /// One dispatch packet, as the engine's front end.
 pub struct Launch<'a> {
@@ -179,7 +149,7 @@ impl<'a> Launch<'a> {
                 // Since LLVM 15 the runtime lacks some, which its user cannot mend.
                 excuses_barriers: options.is_openmp,
                 finds_purposes: options.check,
-                is_observed: options.check || options.profile || options.trace.is_some(),
+                is_observed: options.is_observed(),
             },
             entry,
             user_sgprs,
@@ -212,6 +182,7 @@ impl<'a> Launch<'a> {
                 self.packet.workgroup_size.map(u32::from),
             ),
             wave_size: self.target.wave_size,
+            has_independent_lanes: false,
             entry: self.entry,
             mode: initial_mode(self.target.isa, self.descriptor.rsrc1),
             shared_bytes: self.packet.group_segment_size,
@@ -293,11 +264,17 @@ impl Frontend for Launch<'_> {
 
     fn register_names(&self) -> RegisterNames {
         let isa = self.target.isa;
-        Arc::new(move |file, number| registers::name(isa, file == File::Vector, number..number + 1))
+        Arc::new(move |_, file, number| {
+            registers::name(isa, file == File::Vector, number..number + 1)
+        })
     }
 
-    fn registers_name(&self, file: File, registers: Range<u16>) -> String {
-        registers::name(self.target.isa, file == File::Vector, registers)
+    fn registers_name(&self, _: u64, file: File, registers: Range<u16>) -> Option<String> {
+        Some(registers::name(
+            self.target.isa,
+            file == File::Vector,
+            registers,
+        ))
     }
 
     fn instruction_name(&self, pc: u64) -> String {

@@ -1,6 +1,6 @@
 //! Loads a code object as AMD's runtime does, and maps its addresses back to source lines.
 
-use crate::emulator::engine::memory::AddressSpace;
+use crate::emulator::engine::memory::{AddressSpace, Part};
 use crate::emulator::sources::ElfSources;
 use anyhow::{Context, Result, bail, ensure};
 use object::elf::{PF_W, PT_LOAD};
@@ -45,13 +45,13 @@ impl CodeObject {
             let (Some(data), Some(end)) = (data, start.checked_add(bytes)) else {
                 bail!("the code object is damaged: a segment's sizes make no sense");
             };
-            parts.push((
+            parts.push(Part::new(
                 start as usize..end as usize,
                 header.p_flags(LittleEndian).contains(PF_W),
             ));
             contents.push((start, data));
         }
-        let end = parts.iter().map(|(range, _)| range.end as u64).max();
+        let end = parts.iter().map(|part| part.range.end as u64).max();
         let end =
             end.context("the code object has nothing to load; link it with `ld.lld -shared`")?;
         let base = space.allocate_in_parts(end, "the code object", parts)?;

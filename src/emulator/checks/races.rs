@@ -172,6 +172,7 @@ impl Checks for Races {
             bytes: access.bytes,
             transfer: Transfer::Load { to, purpose },
             order: access.order,
+            stated: None,
             pc: access.pc,
         };
         self.touch_global(&Touch::of_scalar(access, &op), 1);

@@ -14,7 +14,16 @@ pub struct Access {
     pub bytes: u32,
     pub transfer: Transfer,
     pub order: Order,
+    /// `None` in machine code, which does not say.
+    pub stated: Option<Stated>,
     pub pc: u64,
+}
+
+/// What an access itself says of the accesses around it.
+#[derive(Clone, Copy, Default)]
+pub struct Stated {
+    pub acquires: bool,
+    pub releases: bool,
 }
 
 /// How an access stands to those of other threads. Only the checks ask. They take every atomic access to acquire
@@ -60,7 +69,7 @@ impl Access {
     /// operation on a byte or a half into a load and an update of the aligned word around it.
     pub fn may_overhang(&self, address: u64) -> bool {
         let is_widened = match self.transfer {
-            Transfer::Load { .. } => true,
+            Transfer::Load { purpose, .. } => self.stated.is_none() || purpose == Purpose::Guess,
             Transfer::Store { .. } => false,
             Transfer::Atomic { atomic, .. } => atomic.serves_parts,
         };

@@ -1,6 +1,7 @@
 //! The code that one host thread has translated so far.
 
 use super::frontend::Frontend;
+use super::lane_exit::LaneExit;
 use super::op::{Block, Exit};
 use super::wave::Mode;
 use std::collections::HashMap;
@@ -68,7 +69,12 @@ impl<'a> BlockCache<'a> {
             let ways: &[bool] = match self.block(next).exit {
                 Exit::Branch { .. } => &[false, true],
                 Exit::Continue | Exit::Barrier(_) | Exit::Sleep => &[false],
-                Exit::Jump(_) | Exit::Lanes(_) | Exit::End | Exit::Fault(_) => &[],
+                Exit::Lanes(exit) => {
+                    exit.target()
+                        .inspect(|&pc| _ = self.find(pc, Mode::default()));
+                    if exit.goes_on() { &[false] } else { &[] }
+                }
+                Exit::Jump(_) | Exit::End | Exit::Fault(_) => &[],
             };
             ways.iter().for_each(|&taken| _ = self.follow(next, taken));
             next += 1;
@@ -80,7 +86,9 @@ impl<'a> BlockCache<'a> {
     pub fn barrier_before(&self, block: usize) -> Option<u64> {
         let mut blocks = self.blocks.iter().map(|cached| &cached.block);
         let start = self.start_of(block);
-        let before = blocks.find(|it| matches!(it.exit, Exit::Barrier(_)) && it.next_pc == start);
+        let is_barrier =
+            |exit: &Exit| matches!(exit, Exit::Barrier(_) | Exit::Lanes(LaneExit::Barrier(_)));
+        let before = blocks.find(|it| is_barrier(&it.exit) && it.next_pc == start);
         before.map(|before| before.exit_pc)
     }
 

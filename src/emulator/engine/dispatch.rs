@@ -11,6 +11,8 @@ pub struct Dispatch<'a> {
     pub memory: &'a dyn Memory,
     pub grid: Grid,
     pub wave_size: usize,
+    /// True if each lane has its own place in the code. Its waves are then of 32.
+    pub has_independent_lanes: bool,
     pub entry: u64,
     pub mode: Mode,
     /// Per group: the total, and the part that the kernel declares.

@@ -8,8 +8,8 @@ use super::wave::{Mode, ScalarUnit};
 use std::ops::Range;
 use std::sync::Arc;
 
-/// What a program calls a row, or a scalar register. Checks keep it, so it borrows nothing.
-pub type RegisterNames = Arc<dyn Fn(File, u16) -> String + Send + Sync>;
+/// What a program calls a row, or a scalar register, at an instruction. Checks keep it, so it borrows nothing.
+pub type RegisterNames = Arc<dyn Fn(u64, File, u16) -> String + Send + Sync>;
 
 pub trait Frontend: Sync {
     /// The block that starts at `pc`. What cannot be run becomes its exit.
@@ -27,8 +27,8 @@ pub trait Frontend: Sync {
 
     fn register_names(&self) -> RegisterNames;
 
-    /// One name for consecutive registers.
-    fn registers_name(&self, file: File, registers: Range<u16>) -> String;
+    /// One name for consecutive registers at an instruction. `None` if the program has no name for them.
+    fn registers_name(&self, pc: u64, file: File, registers: Range<u16>) -> Option<String>;
 
     /// The mnemonic of the instruction at `pc`.
     fn instruction_name(&self, pc: u64) -> String;

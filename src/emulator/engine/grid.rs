@@ -5,7 +5,7 @@ use crate::arch::volume;
 #[derive(Clone, Copy)]
 pub struct Grid {
     /// Threads along each axis. They need not be a whole number of groups.
-    threads: [u32; 3],
+    threads: [u64; 3],
     block: [u32; 3],
     groups: [u32; 3],
     /// Groups along each axis of a cluster. They divide those of the grid.
@@ -15,9 +15,19 @@ pub struct Grid {
 impl Grid {
     pub fn new(threads: [u32; 3], block: [u32; 3]) -> Self {
         Self {
-            threads,
+            threads: threads.map(u64::from),
             block,
             groups: [0, 1, 2].map(|axis| threads[axis].div_ceil(block[axis])),
+            cluster: [1; 3],
+        }
+    }
+
+    /// A grid of whole groups.
+    pub fn of_groups(groups: [u32; 3], block: [u32; 3]) -> Self {
+        Self {
+            threads: [0, 1, 2].map(|axis| u64::from(groups[axis]) * u64::from(block[axis])),
+            block,
+            groups,
             cluster: [1; 3],
         }
     }
@@ -64,8 +74,10 @@ impl Grid {
 
     pub fn placement(&self, index: u64) -> Placement {
         let id = coordinates(index, self.groups);
-        let size = [0, 1, 2]
-            .map(|axis| self.block[axis].min(self.threads[axis] - id[axis] * self.block[axis]));
+        let size = [0, 1, 2].map(|axis| {
+            let block = u64::from(self.block[axis]);
+            block.min(self.threads[axis] - u64::from(id[axis]) * block) as u32
+        });
         Placement { index, id, size }
     }
 }

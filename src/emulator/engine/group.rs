@@ -17,6 +17,7 @@ use super::memory::{SharedMemory, View};
 use super::row::{ROW_LANES, Row, UNWRITTEN, lanes, row};
 use super::spaces::{Activity, Spaces};
 use super::stall::Spinning;
+use super::threads::Threads;
 use super::wave::sgpr;
 use super::waves::Waves;
 use crate::finding::{Finding, FindingKind};
@@ -57,6 +58,7 @@ struct Snapshot {
     shared: Vec<u8>,
     barrier: Barrier,
     places: Vec<(u32, usize)>,
+    threads: Option<Threads>,
     activity: Activity,
 }
 
@@ -70,7 +72,9 @@ pub struct Group {
     checks: Option<Box<dyn Checks>>,
     barrier: Barrier,
     membership: Option<Membership>,
+    /// Where its waves stand: in `threads` if their lanes branch on their own, and else in `cohorts`.
     cohorts: Vec<Cohort>,
+    threads: Option<Threads>,
     activity: Activity,
     /// Instructions run so far, counted as for [`TURN_INSTRUCTIONS`].
     length: u64,
@@ -91,6 +95,7 @@ impl Group {
             barrier: Barrier::default(),
             membership: None,
             cohorts: Vec::new(),
+            threads: dispatch.has_independent_lanes.then(Threads::default),
             activity: Activity::default(),
             length: 0,
             rounds: 0,
@@ -150,13 +155,16 @@ impl Group {
         } else {
             self.cohort_shift(dispatch)
         };
-        self.cohorts
-            .resize_with(((count - 1) >> shift) + 1, Cohort::default);
-        for (number, cohort) in self.cohorts.iter_mut().enumerate() {
-            cohort.start(
-                self.barrier.live & u32::MAX >> (32 - (1 << shift)) << (number << shift),
-                entry_block,
-            );
+        let (live, cohorts) = (self.barrier.live, ((count - 1) >> shift) + 1);
+        let members =
+            (0..cohorts).map(|number| live & u32::MAX >> (32 - (1 << shift)) << (number << shift));
+        if let Some(threads) = &mut self.threads {
+            threads.start(members, (entry_block, dispatch.entry), &mut self.waves);
+        } else {
+            self.cohorts.resize_with(cohorts, Cohort::default);
+            for (cohort, members) in self.cohorts.iter_mut().zip(members) {
+                cohort.start(members, entry_block);
+            }
         }
         (self.length, self.rounds, self.snapshot, self.spinning) =
             (0, 0, None, Spinning::default());
@@ -195,11 +203,12 @@ impl Group {
                 return Ok(Turn::Finished);
             }
             if self.barrier.free() == 0 {
-                return Err(self.deadlock(
-                    dispatch,
-                    "waits for it without having signalled it",
-                    None,
-                ));
+                return Err(match &self.threads {
+                    Some(threads) => threads.deadlock(&self.barrier),
+                    None => {
+                        self.deadlock(dispatch, "waits for it without having signalled it", None)
+                    }
+                });
             }
             if self.length >= INSTRUCTIONS_BEFORE_SNAPSHOT && self.is_spinning() {
                 return Ok(Turn::Spinning);
@@ -218,19 +227,27 @@ impl Group {
         global: &mut View,
         slice: u64,
     ) -> Executed<(u64, bool)> {
+        let mut spaces = Spaces {
+            global,
+            shared: &mut self.shared,
+            private_bytes: dispatch.private_bytes,
+            checks: &mut self.checks,
+            activity: &mut self.activity,
+            membership: &mut self.membership,
+        };
+        if let Some(threads) = &mut self.threads {
+            return threads.round(
+                cache,
+                (&mut self.waves, &mut self.barrier),
+                &mut spaces,
+                slice,
+            );
+        }
         let (free, mut longest, mut slept) = (self.barrier.free(), 0, false);
         for number in 0..self.cohorts.len() {
             self.cohorts[number].start_round(free, slice, cache);
-            let before = self.activity;
+            let before = *spaces.activity;
             while let Some((position, horizon)) = self.cohorts[number].next(cache) {
-                let mut spaces = Spaces {
-                    global,
-                    shared: &mut self.shared,
-                    private_bytes: dispatch.private_bytes,
-                    checks: &mut self.checks,
-                    activity: &mut self.activity,
-                    membership: &mut self.membership,
-                };
                 let mut convoy = Convoy::new(&mut self.waves, position.members, position.clock);
                 let pause = execute::run(
                     cache,
@@ -245,8 +262,8 @@ impl Group {
                     Pause::Regroup => {}
                     // Waves that fence again and again and write nothing are waiting for another.
                     Pause::OutOfTime => {
-                        slept |= self.activity.fences > before.fences
-                            && self.activity.effects == before.effects
+                        slept |= spaces.activity.fences > before.fences
+                            && spaces.activity.effects == before.effects
                     }
                     Pause::Sleep => slept = true,
                 }
@@ -271,7 +288,8 @@ impl Group {
     }
 
     fn places(&self) -> impl Iterator<Item = (u32, usize)> {
-        self.cohorts.iter().flat_map(Cohort::places)
+        let of_threads = self.threads.iter().flat_map(Threads::places);
+        (self.cohorts.iter().flat_map(Cohort::places)).chain(of_threads)
     }
 
     /// Brent's cycle detection: compares with a snapshot that is retaken at each power of two.
@@ -283,6 +301,7 @@ impl Group {
                 shared: self.shared.bytes.clone(),
                 barrier: self.barrier,
                 places: self.places().collect(),
+                threads: self.threads.clone(),
                 activity: self.activity,
             });
             return false;
@@ -291,6 +310,7 @@ impl Group {
             snapshot.barrier.is_like(&self.barrier)
                 && snapshot.activity.effects == self.activity.effects
                 && self.places().eq(snapshot.places.iter().copied())
+                && (self.threads.iter().zip(&snapshot.threads)).all(|(now, then)| now.is_like(then))
                 && self.waves == snapshot.waves
                 && snapshot.shared == self.shared.bytes
         })

@@ -3,6 +3,7 @@
 pub mod counting;
 
 use super::access::{Access, Transfer};
+use super::lane_exit::Condition;
 use super::lanes::Type;
 use super::row::RowId;
 use super::wave::{Scalar, ScalarUnit};
@@ -14,6 +15,10 @@ pub struct Instruction {
     /// Its part of the block's ops. A branch or a hint has none.
     pub ops: Range<usize>,
     pub kind: Kind,
+    /// The active lanes that run it, if not all do. The checks find EXEC narrowed to them.
+    pub guard: Option<Condition>,
+    /// True for a further part of an instruction, and for what the program does not spell out. Neither is counted.
+    pub is_auxiliary: bool,
     /// False if each active lane reads and writes only its own words and its own bit of a mask.
     pub crosses_lanes: bool,
     /// Set if it touches just one lane of its rows: the one that this names, modulo the wave's size.

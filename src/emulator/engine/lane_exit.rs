@@ -2,6 +2,7 @@
 
 use super::registers::Rows;
 use super::row::RowId;
+use crate::vectors::Portable;
 
 /// A word for each lane.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -16,6 +17,14 @@ impl PerLane {
         match self {
             Self::Constant(word) => word,
             Self::Row(row) => rows[usize::from(row)][lane],
+        }
+    }
+
+    /// The lanes that have this word.
+    pub fn equal(self, rows: &Rows, word: u32) -> u32 {
+        match self {
+            Self::Constant(own) => u32::from(own == word).wrapping_neg(),
+            Self::Row(row) => rows[usize::from(row)].equal(Portable, word),
         }
     }
 }
@@ -63,6 +72,25 @@ pub enum LaneExit {
     Barrier(NamedArrival),
 }
 
+impl LaneExit {
+    /// Where it is known to send lanes, besides the next block.
+    pub fn target(self) -> Option<u64> {
+        match self {
+            Self::Fork { target, .. } => Some(target),
+            Self::Jump {
+                targets: PerLane::Constant(target),
+                ..
+            } => Some(target.into()),
+            _ => None,
+        }
+    }
+
+    /// False if no lane comes to the next block from it, even after a call.
+    pub fn goes_on(self) -> bool {
+        !matches!(self, Self::Jump { calls: ..=0, .. })
+    }
+}
+
 /// Each lane waits for those of its mask that have not ended.
 #[derive(Clone, Copy)]
 pub struct Meeting {
@@ -96,4 +124,11 @@ pub struct NamedArrival {
     pub waits: bool,
     /// The lanes that vote for it. [`sgpr::VOTES`](super::wave::sgpr::VOTES) gets the counts.
     pub votes: Option<Condition>,
+}
+
+impl NamedArrival {
+    /// True if several waves can arrive as one.
+    pub fn is_uniform(self) -> bool {
+        matches!((self.number, self.threads), (PerLane::Constant(_), None))
+    }
 }

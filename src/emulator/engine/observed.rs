@@ -2,6 +2,7 @@
 
 use super::checks::Checks;
 use super::convoy::Convoy;
+use super::guard::Narrowed;
 use super::incident::Executed;
 use super::instruction::Instruction;
 use super::op::{Block, Op};
@@ -90,6 +91,8 @@ pub fn run(
             return;
         };
         let instruction = &block.listing[position];
+        let narrowed =
+            (instruction.guard).map(|guard| Narrowed::new(guard, convoy.waves, members, true));
         let mut issue = Issue {
             instruction,
             block: number,
@@ -104,6 +107,7 @@ pub fn run(
             false => checks.before_instruction(&mut issue),
             true => checks.after_instruction(&mut issue),
         }
+        narrowed.inspect(|narrowed| narrowed.restore(convoy.waves));
         *spaces.checks = Some(checks);
     };
     let mut first = 0;

@@ -31,6 +31,8 @@ pub struct Block {
     /// True if its result may depend on the order in which waves run it, with no race: a lock, a counter
     /// or a floating-point sum.
     pub is_ordered: bool,
+    /// True if it reads something that a loop may be waiting on. Only lanes that branch on their own ask.
+    pub polls: bool,
 }
 
 pub enum Exit {

@@ -27,9 +27,11 @@ pub mod sgpr {
     pub const DISCARD: u8 = 170;
     /// A pair for a lane mask that must not reach its own register before its instruction ends.
     pub const DEFERRED_MASK: u8 = 186;
-    /// For lanes that branch on their own: those that have met, and how many threads voted for a barrier and against.
+    /// For lanes that branch on their own: those that have met, and those that have not ended.
     pub const MET: u8 = 188;
-    pub const VOTES: u8 = 189;
+    pub const LIVE: u8 = 189;
+    /// A pair: how many threads voted for the last barrier, and how many against.
+    pub const VOTES: u8 = 190;
 
     #[inline(always)]
     pub fn overlaps_exec(first: u8, words: u8) -> bool {

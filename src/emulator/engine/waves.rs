@@ -207,6 +207,18 @@ impl Waves {
         }
     }
 
+    /// Sets the EXEC of some waves of 32.
+    #[inline(always)]
+    pub(super) fn set_exec(&mut self, members: u32, lanes_of: &[u32; 32]) {
+        let mut active = self.active & !members;
+        for wave in lanes(members) {
+            self.units[wave].set_word(sgpr::EXEC, lanes_of[wave]);
+            self.enabled[wave] = lanes_of[wave];
+            active |= u32::from(lanes_of[wave] != 0) << wave;
+        }
+        (self.active, self.stale) = (active, self.stale & !members);
+    }
+
     /// Enables the lanes of EXEC in `halves`, which are those of whole waves.
     #[inline(always)]
     pub(super) fn enable_exec(&mut self, halves: u32) {

@@ -100,6 +100,9 @@ impl Checks for Counter {
 
     fn before_instruction(&mut self, issue: &mut Issue) {
         self.current = (issue.block, issue.position);
+        if issue.instruction.is_auxiliary {
+            return;
+        }
         let (slot, waves) = (self.slot(), u64::from(issue.members.count_ones()));
         slot.runs += waves;
         if let Some(enable) = slot.enable {

@@ -1,12 +1,37 @@
 //! One launch of a kernel, as the engine's front end.
 
+use super::lower::{self, Wanted, masks};
 use super::module::Module;
-use super::program::Program;
-use crate::emulator::Options;
+use super::program::{Linking, Program, STACK_ALIGNMENT};
+use super::sources::PtxSources;
+use super::syntax::Instruction;
+use crate::arch::volume;
+use crate::emulator::engine::dispatch::Dispatch;
+use crate::emulator::engine::frontend::{Frontend, RegisterNames};
+use crate::emulator::engine::grid::{Grid, Placement};
+use crate::emulator::engine::instruction::File;
 use crate::emulator::engine::memory::Memory;
+use crate::emulator::engine::op::Block;
+use crate::emulator::engine::row::{ROW_LANES, Row};
+use crate::emulator::engine::wave::{Mode, ScalarUnit};
+use crate::emulator::profile::{MemoryModel, neighbouring_phases};
+use crate::emulator::{MAX_THREADS_PER_GROUP, Options};
 use crate::finding::{Completion, Finding, FindingKind};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
+
+/// The driver's, for each thread.
+const DEFAULT_STACK_BYTES: u32 = 1024;
+/// A call here saves every register, and NVIDIA's assembler needs far less of the stack.
+const STACK_FACTOR: u32 = 32;
+
+/// Shared memory has 32 banks, and global memory moves in sectors of 32 bytes.
+const MEMORY_MODEL: MemoryModel = MemoryModel {
+    banks: 32,
+    cache_line_bytes: 32,
+    phases: neighbouring_phases,
+};
 
 #[derive(Clone, Copy)]
 pub struct Launch<'a> {
@@ -48,8 +73,158 @@ pub struct Call<'a> {
     pub memory: &'a dyn Memory,
 }
 
+impl<'a> Launch<'a> {
+    /// One thread with no services, for looking at instructions.
+    pub(super) fn bare(module: &'a Module, kernel: &'a Arc<Program>, arguments: &'a [u8]) -> Self {
+        Self {
+            module,
+            kernel,
+            grid: [1; 3],
+            block: [1; 3],
+            cluster: None,
+            dynamic_shared: 0,
+            stack_bytes: None,
+            arguments,
+            arguments_address: 0,
+            grid_workspace: 0,
+            multiprocessors: 1,
+            externals: None,
+            path: None,
+        }
+    }
+
+    pub(super) fn shared_bytes(&self) -> u32 {
+        (self.kernel.static_shared).saturating_add(self.dynamic_shared)
+    }
+
+    fn stack(&self) -> Range<u32> {
+        let start = self
+            .kernel
+            .local_bytes
+            .next_multiple_of(STACK_ALIGNMENT as u32);
+        let bytes = self.stack_bytes.unwrap_or(DEFAULT_STACK_BYTES);
+        start..start + bytes.saturating_mul(STACK_FACTOR).min(16 << 20)
+    }
+}
+
 /// Runs a launch. The source map of `options` is not used, since the module has its own.
-pub fn dispatch(_memory: &dyn Memory, _launch: &Launch, _options: &Options) -> Completion {
-    let message = "the emulator cannot run PTX yet";
-    Completion::fault(Finding::new(FindingKind::Unsupported, message))
+pub fn dispatch(memory: &dyn Memory, launch: &Launch, options: &Options) -> Completion {
+    let refusal =
+        |message: String| Completion::fault(Finding::new(FindingKind::DeviceFault, message));
+    if let threads @ (0 | 1025..) = volume(launch.block) {
+        return refusal(format!(
+            "the launch asks for groups of {threads} threads; the limits are 1 to {MAX_THREADS_PER_GROUP}"
+        ));
+    }
+    let linking = Linking {
+        is_literal: options.trace.is_some(),
+        gap: 0,
+    };
+    let kernel = match launch.module.relink(launch.kernel, linking) {
+        Ok(kernel) => kernel,
+        Err(error) => return refusal(format!("{error:#}")),
+    };
+    let launch = &Launch {
+        kernel: &kernel,
+        ..*launch
+    };
+    let wanted = Wanted {
+        listing: options.is_observed(),
+        fences: options.check,
+    };
+    let dispatch = Dispatch {
+        frontend: &Front { launch, wanted },
+        memory,
+        grid: Grid::of_groups(launch.grid, launch.block)
+            .in_clusters(launch.cluster.unwrap_or([1; 3])),
+        wave_size: ROW_LANES,
+        has_independent_lanes: true,
+        entry: 0,
+        mode: Mode::default(),
+        shared_bytes: launch.shared_bytes(),
+        static_shared_bytes: kernel.static_shared,
+        private_bytes: (kernel.stack_pointer).map_or(kernel.local_bytes, |_| launch.stack().end),
+        fixed_private_bytes: kernel.local_bytes,
+        is_openmp: false,
+        checker: None,
+    };
+    let options = Options {
+        sources: Some(&PtxSources::new(launch)),
+        ..*options
+    };
+    crate::emulator::run(dispatch, MEMORY_MODEL, &options)
+}
+
+struct Front<'a> {
+    launch: &'a Launch<'a>,
+    wanted: Wanted,
+}
+
+impl Front<'_> {
+    fn describe(&self, pc: u64, words: impl Fn(&Program, &Instruction) -> String) -> String {
+        let found = self.launch.kernel.at(pc);
+        let words = found.map(|(function, index)| words(self.launch.kernel, &function.code[index]));
+        words.unwrap_or_else(|| "unknown".to_owned())
+    }
+}
+
+impl Frontend for Front<'_> {
+    fn translate(&self, pc: u64, _: Mode) -> Block {
+        lower::block(self.launch, self.wanted, pc)
+    }
+
+    fn initial_rows(&self, placement: &Placement, first_thread: usize) -> Vec<Row> {
+        let kernel = self.launch.kernel;
+        let indices = (0..usize::from(kernel.axes)).map(|axis| {
+            Row(std::array::from_fn(|lane| {
+                placement.thread_id(first_thread + lane)[axis]
+            }))
+        });
+        let stack = kernel
+            .stack_pointer
+            .map(|_| Row([self.launch.stack().start; ROW_LANES]));
+        indices.chain(stack).collect()
+    }
+
+    fn start_waves(&self, units: &mut [ScalarUnit], placement: &Placement) {
+        let count = self.launch.multiprocessors.max(1);
+        let multiprocessor = placement.index as u32 % count;
+        for (number, unit) in (0..).zip(units) {
+            unit.sgprs[masks::GROUP.into()..][..3].copy_from_slice(&placement.id);
+            unit.set_word(masks::WARP, number);
+            unit.set_word(masks::MULTIPROCESSOR, multiprocessor);
+            unit.set_word(masks::BATCHES, 0);
+        }
+    }
+
+    fn initial_scalars(&self) -> Vec<u8> {
+        Vec::new()
+    }
+
+    fn register_names(&self) -> RegisterNames {
+        let kernel = self.launch.kernel.clone();
+        Arc::new(move |pc, file, number| {
+            let unnamed = if file == File::Vector {
+                "(an argument)"
+            } else {
+                "CC.CF"
+            };
+            (kernel.register_name(pc, file, number)).unwrap_or_else(|| unnamed.to_owned())
+        })
+    }
+
+    fn registers_name(&self, pc: u64, file: File, registers: Range<u16>) -> Option<String> {
+        self.launch.kernel.register_name(pc, file, registers.start)
+    }
+
+    fn instruction_name(&self, pc: u64) -> String {
+        self.describe(pc, Program::mnemonic)
+    }
+
+    fn instruction_text(&self, pc: u64) -> String {
+        self.describe(pc, |program, instruction| match instruction.is_implied() {
+            true => instruction.mnemonic.to_string(),
+            false => program.text(&instruction.span),
+        })
+    }
 }

@@ -7,13 +7,12 @@ mod alu;
 mod launch;
 mod lower;
 mod module;
+mod parse;
 mod program;
+mod sources;
 mod syntax;
 mod types;
 
-#[allow(unused_imports)]
 pub use launch::{Call, Externals, Launch, dispatch};
-#[allow(unused_imports)]
 pub use module::Module;
-#[allow(unused_imports)]
 pub use program::Program;

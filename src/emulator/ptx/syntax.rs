@@ -68,9 +68,24 @@ pub enum Symbol {
 }
 
 impl Instruction {
+    /// One that the text does not spell out, near an offset of it.
+    pub fn implied(mnemonic: &str, operands: Vec<Operand>, offset: u32) -> Self {
+        Self {
+            mnemonic: mnemonic.into(),
+            guard: None,
+            operands,
+            span: offset..offset,
+        }
+    }
+
+    pub fn is_implied(&self) -> bool {
+        self.span.is_empty()
+    }
+
     /// The mnemonic up to its first dot.
     pub fn name(&self) -> &str {
-        self.mnemonic.split('.').next().unwrap_or_default()
+        let length = self.mnemonic.bytes().position(|byte| byte == b'.');
+        &self.mnemonic[..length.unwrap_or(self.mnemonic.len())]
     }
 
     /// Without their dots.
@@ -91,6 +106,57 @@ impl Instruction {
             _ => Flow::Written,
         }
     }
+
+    pub fn writes_first(&self) -> bool {
+        let is_address = matches!(self.operands.first(), Some(Operand::Address(_)));
+        !is_address && self.first_operand() != Flow::Read
+    }
+
+    /// Visits each register that it reads, and then each that it writes. The flag is true for those.
+    pub fn each_register(&self, mut visit: impl FnMut(RegisterId, bool)) {
+        let written = self.operands.first().filter(|_| self.writes_first());
+        let skipped = written.is_some() && self.first_operand() == Flow::Written;
+        for operand in self.guard.iter().chain(&self.operands[skipped.into()..]) {
+            operand.each_register(&mut |id| visit(id, false));
+        }
+        written.inspect(|operand| operand.each_register(&mut |id| visit(id, true)));
+    }
+
+    /// Visits the symbols that its operands name, from operand `first` on.
+    pub fn each_symbol(&self, first: usize, mut visit: impl FnMut(Symbol)) {
+        for operand in self.operands.iter().skip(first) {
+            operand.each_leaf(&mut |leaf| {
+                if let Operand::Symbol(symbol, _) = *leaf {
+                    visit(symbol);
+                }
+            });
+        }
+    }
+
+    /// The indices of the instructions that it may branch to.
+    pub fn targets(&self) -> impl Iterator<Item = usize> {
+        let last = self.operands.last().map_or(&[][..], Operand::elements);
+        last.iter().map_while(|operand| match *operand {
+            Operand::Label(index) => Some(index as usize),
+            _ => None,
+        })
+    }
+
+    pub fn labels_mut(&mut self) -> impl Iterator<Item = &mut u32> {
+        let last = match self.operands.last_mut() {
+            Some(Operand::List(all)) => &mut all[..],
+            other => other.map_or(&mut [][..], std::slice::from_mut),
+        };
+        last.iter_mut().map_while(|operand| match operand {
+            Operand::Label(index) => Some(index),
+            _ => None,
+        })
+    }
+
+    /// Whether a thread can go from it to the next instruction.
+    pub fn runs_on(&self) -> bool {
+        self.guard.is_some() || !matches!(self.name(), "bra" | "brx" | "ret" | "exit" | "trap")
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -102,6 +168,42 @@ pub enum Flow {
 }
 
 impl Operand {
+    pub fn register(&self) -> Option<RegisterId> {
+        match *self {
+            Self::Register(id) => Some(id),
+            _ => None,
+        }
+    }
+
+    /// The operands that it is made of.
+    pub fn inner(&self) -> impl Iterator<Item = &Self> {
+        let (first, others): (_, &[Self]) = match self {
+            Self::Minus(operand) => (Some(&**operand), &[]),
+            Self::Vector(all) | Self::List(all) => (None, all),
+            Self::Pair(pair) => (None, &pair[..]),
+            Self::Address(address) => (Some(&address.base), &address.rest),
+            _ => (None, &[]),
+        };
+        first.into_iter().chain(others)
+    }
+
+    fn each_leaf(&self, visit: &mut impl FnMut(&Self)) {
+        match self {
+            Self::Minus(_) | Self::Vector(_) | Self::List(_) | Self::Pair(_) | Self::Address(_) => {
+                self.inner().for_each(|inner| inner.each_leaf(visit))
+            }
+            _ => visit(self),
+        }
+    }
+
+    fn each_register(&self, visit: &mut impl FnMut(RegisterId)) {
+        self.each_leaf(&mut |leaf| {
+            if let Self::Register(id) | Self::Not(id) | Self::Selected(id, _) = *leaf {
+                visit(id);
+            }
+        });
+    }
+
     /// The elements of a vector or a list. Any other operand is its own one element.
     pub fn elements(&self) -> &[Self] {
         match self {

@@ -170,7 +170,7 @@ fn is_shallow(dwarf: &gimli::Dwarf<Slice>) -> gimli::Result<bool> {
     Ok(true)
 }
 
-fn readable(symbol: &str) -> String {
+pub fn readable(symbol: &str) -> String {
     demangle(symbol).unwrap_or_else(|| symbol.to_owned())
 }
 

@@ -6,7 +6,9 @@ mod blame;
 mod dwarf;
 mod text;
 
-pub use dwarf::ElfSources;
+pub use blame::{Frame, blame};
+pub use dwarf::{ElfSources, readable};
+pub use text::{SourceFile, SourceTexts};
 
 use crate::finding::Location;
 

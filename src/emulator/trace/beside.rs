@@ -40,6 +40,7 @@ impl Checks for Beside {
     }
 
     fn leave_block(&mut self, visit: &Visit) {
+        self.0.leave_block(visit);
         self.1.leave_block(visit);
     }
 

@@ -31,7 +31,10 @@ impl Heading {
             None => source,
         };
         Self {
-            instruction: format!("  {:#8x}  {text}", location.pc),
+            instruction: match location.ptx_line {
+                Some(line) => format!("  {line:8}  {text}"),
+                None => format!("  {:#8x}  {text}", location.pc),
+            },
             source: location
                 .source
                 .clone()
@@ -111,7 +114,7 @@ fn print_step(
     let writes = step.writes.iter().map(|value| (value, "<-"));
     let mut items = Vec::new();
     for (value, sign) in reads.chain(writes) {
-        for item in items_of(value, sign, frontend) {
+        for item in items_of(value, sign, (frontend, step.pc)) {
             if !items.contains(&item) {
                 items.push(item);
             }
@@ -128,7 +131,7 @@ fn print_step(
 }
 
 /// `v1 = [...]` for each register, or for each pair that is one number.
-fn items_of(value: &Value, sign: &str, frontend: &dyn Frontend) -> Vec<String> {
+fn items_of(value: &Value, sign: &str, (frontend, pc): (&dyn Frontend, u64)) -> Vec<String> {
     let used = &value.used;
     let is_number =
         used.kind.words() == 2 || used.role == Role::Address || used.file != File::Vector;
@@ -171,9 +174,12 @@ fn items_of(value: &Value, sign: &str, frontend: &dyn Frontend) -> Vec<String> {
             }
             _ => notation.text(number(0)),
         };
-        let name = frontend.registers_name(used.file, first..first + step as u16);
-        format!("{name}{suffix} {sign} {text}")
+        let name = frontend.registers_name(pc, used.file, first..first + step as u16)?;
+        Some(format!("{name}{suffix} {sign} {text}"))
     };
     let firsts = used.registers.clone().step_by(step);
-    firsts.zip(value.words.chunks(step)).map(item).collect()
+    firsts
+        .zip(value.words.chunks(step))
+        .filter_map(item)
+        .collect()
 }

@@ -45,6 +45,8 @@ pub struct Recorder {
     end_pc: Option<u64>,
     /// The instruction under way. Its writes have no words yet.
     current: Option<Step>,
+    /// The parts of the last instruction that have run, and whether the program spells out any of them.
+    earlier: Option<(Step, bool)>,
 }
 
 fn words(wave: &Wave, used: &Use) -> Vec<Vec<u32>> {
@@ -64,6 +66,7 @@ impl Recorder {
             is_traced_group: false,
             end_pc: None,
             current: None,
+            earlier: None,
         }
     }
 
@@ -76,6 +79,25 @@ impl Recorder {
 
     fn send(&mut self, step: Step) {
         self.steps.take_if(|steps| steps.send(step).is_err());
+    }
+
+    fn send_earlier(&mut self) {
+        if let Some((step, is_spelled)) = self.earlier.take()
+            && (is_spelled || step.ending != Ending::Ran || !step.writes.is_empty())
+        {
+            self.send(step);
+        }
+    }
+
+    /// Joins the parts of an instruction into one step.
+    fn add_part(&mut self, part: Step, is_spelled: bool) {
+        let (step, was_spelled) = match &mut self.earlier {
+            Some(earlier) => earlier,
+            None => return self.earlier = Some((part, is_spelled)),
+        };
+        step.reads.extend(part.reads);
+        step.writes.extend(part.writes);
+        (step.ending, *was_spelled) = (part.ending, *was_spelled || is_spelled);
     }
 
     fn begin(wave: &Wave, instruction: &Instruction) -> Step {
@@ -129,6 +151,9 @@ impl Checks for Recorder {
 
     fn before_instruction(&mut self, issue: &mut Issue) {
         if self.follows(issue.members) {
+            if (self.earlier.as_ref()).is_some_and(|(step, _)| step.pc != issue.instruction.pc) {
+                self.send_earlier();
+            }
             let wave = issue.waves.wave(self.wave.wave as usize);
             self.current = Some(Self::begin(&wave, issue.instruction));
         }
@@ -145,18 +170,24 @@ impl Checks for Recorder {
         if self.end_pc == Some(step.pc) {
             step.ending = Ending::EndsWave;
         }
-        self.send(step);
+        self.add_part(step, !issue.instruction.is_auxiliary);
+    }
+
+    fn leave_block(&mut self, _visit: &Visit) {
+        self.send_earlier();
     }
 
     /// The group's turn is over, so an instruction that is still under way has faulted.
     fn take_incidents(&mut self, _group_has_finished: bool) -> Vec<Incident> {
         if let Some(step) = self.current.take() {
-            self.send(Step {
+            let unfinished = Step {
                 writes: Vec::new(),
                 ending: Ending::Unfinished,
                 ..step
-            });
+            };
+            self.add_part(unfinished, true);
         }
+        self.send_earlier();
         Vec::new()
     }
 }

@@ -1,8 +1,10 @@
 //! PTX text. Only declarations are parsed; bodies are searched for the few names that matter.
 
 pub(super) mod embedded;
-pub(super) mod module;
-pub(super) mod tokens;
+pub mod expression;
+pub mod module;
+pub mod tokens;
+pub mod variable;
 
 use super::{Contents, HostService, Symbol, SymbolKind, limits};
 use crate::arch::Target;
@@ -11,6 +13,7 @@ use memchr::{memchr, memmem, memrchr};
 use module::Module;
 use std::collections::{HashMap, HashSet};
 use tokens::Tokens;
+use variable::Variable;
 
 /// True when the first thing after blank lines and comments is `.version`.
 pub fn is_ptx(text: &[u8]) -> bool {
@@ -64,17 +67,26 @@ pub fn symbols(text: &[u8]) -> Result<Vec<Symbol<'_>>> {
     let functions = (module.functions.iter())
         .filter(|function| function.is_extern || function.body.is_some())
         .map(|it| symbol(it.name, it.is_extern, SymbolKind::Function, 0, Vec::new()));
-    let variables = module.variables.iter().filter(|it| !it.is_shared);
+    let variables = module.variables.iter().filter(|it| !it.is_shared());
     let variables = variables.map(|it| {
-        let mut initial = it.initial();
-        let size = match it.count {
-            0 => initial.len() as u64,
-            count => count.saturating_mul(it.element_bytes),
-        };
-        initial.truncate(size.try_into().unwrap_or(usize::MAX));
+        let (size, initial) = size_and_initial(it);
         symbol(it.name, it.is_extern, SymbolKind::Variable, size, initial)
     });
     Ok(functions.chain(variables).collect())
+}
+
+/// An address, which only the loader knows, reads as 0. So does all from a malformed value on.
+fn size_and_initial(variable: &Variable) -> (u64, Vec<u8>) {
+    // Braces can skip any number of elements, and such a variable's bytes interest no reader.
+    let (most, mut initial) = (16 * variable.initializer.len() as u64, Vec::new());
+    let size = variable.initialise(&|_, _| Some(0), |offset, bytes| {
+        if offset <= most {
+            initial.resize(offset as usize, 0);
+            initial.extend(bytes);
+        }
+    });
+    let known = variable.bytes().max(initial.len() as u64);
+    (size.unwrap_or(known), initial)
 }
 
 /// The most static shared memory that each kernel can get: what it declares itself, and all that the
@@ -83,8 +95,11 @@ pub fn shared_bounds(text: &[u8]) -> Result<HashMap<&str, u64>> {
     let module = module::parse(text)?;
     let declared_in = |body: &[u8]| match memmem::find(body, b"enable_smem_spilling") {
         Some(_) => u64::MAX,
-        None => module::shared_variables(body)
-            .map(|variable| variable.map_or(u64::MAX, |variable| variable.most_bytes()))
+        None => variable::declared_in(body, ".shared")
+            .flat_map(|all| match all {
+                Ok(all) => all.iter().map(Variable::most_bytes).collect(),
+                Err(_) => vec![u64::MAX],
+            })
             .fold(0, u64::saturating_add),
     };
     let (kernels, functions): (Vec<_>, Vec<_>) =
@@ -92,8 +107,8 @@ pub fn shared_bounds(text: &[u8]) -> Result<HashMap<&str, u64>> {
     let variables = module
         .variables
         .iter()
-        .filter(|variable| variable.is_shared);
-    let common = (variables.map(module::Variable::most_bytes))
+        .filter(|variable| variable.is_shared());
+    let common = (variables.map(Variable::most_bytes))
         .chain(
             functions
                 .iter()
@@ -131,7 +146,7 @@ fn need_of_external(name: &str) -> Option<Need> {
 /// Returns whether the module has every function that its kernels call.
 fn mark_needs(module: &mut Module) -> bool {
     let dynamic: HashSet<_> = (module.variables.iter())
-        .filter(|variable| variable.is_extern && variable.is_shared && variable.count == 0)
+        .filter(|variable| variable.is_extern && variable.is_shared() && variable.bytes() == 0)
         .map(|variable| variable.name.as_bytes())
         .collect();
     let defined = module.functions.iter().filter(|it| it.body.is_some());

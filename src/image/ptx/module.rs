@@ -1,42 +1,34 @@
 //! The declarations at the top level of a PTX module, as NVIDIA's PTX ISA manual defines them.
 
-use super::tokens::{Tokens, integer};
+use super::tokens::{Tokens, line_of};
+use super::variable::Variable;
 use crate::arch::{Target, threads_in};
-use crate::image::{Kernel, Param, ParamKind, limits};
-use anyhow::{Context, Result, bail, ensure};
+use crate::image::{Kernel, Param, limits};
+use anyhow::{Context, Result, ensure};
 
 pub struct Module<'a> {
     pub target: Target,
+    pub has_wide_addresses: bool,
     pub functions: Vec<Function<'a>>,
     pub variables: Vec<Variable<'a>>,
+    /// Each has a second name for a function, and that function's own.
+    pub aliases: Vec<[&'a str; 2]>,
+    /// The text after each `.file`.
+    pub files: Vec<&'a [u8]>,
+    /// The text from the first token that belongs to no declaration. A newer PTX may have such.
+    pub stray: Option<&'a [u8]>,
 }
 
 pub struct Function<'a> {
     pub name: &'a str,
     pub is_extern: bool,
+    /// Both with their parentheses, or empty.
+    pub results: &'a [u8],
+    pub params: &'a [u8],
     /// `None` for a declaration.
     pub body: Option<&'a [u8]>,
     /// Set for an `.entry`.
     pub kernel: Option<Box<Kernel>>,
-}
-
-/// A variable or a parameter.
-#[derive(Default)]
-pub struct Variable<'a> {
-    pub name: &'a str,
-    pub is_extern: bool,
-    pub is_shared: bool,
-    /// Such as `.u32`.
-    pub element: &'a str,
-    pub element_bytes: u64,
-    /// 0 for an array of unstated length.
-    pub count: u64,
-    pub initializer: &'a [u8],
-    /// True when its declaration names more variables, which are not read.
-    pub has_siblings: bool,
-    is_array: bool,
-    is_pointer: bool,
-    align: Option<u64>,
 }
 
 /// Reads up to and including `.target`.
@@ -62,64 +54,73 @@ pub fn parse(text: &[u8]) -> Result<Module<'_>> {
     let mut tokens = Tokens::new(text);
     let mut module = Module {
         target: target(&mut tokens)?,
+        has_wide_addresses: false,
         functions: Vec::new(),
         variables: Vec::new(),
+        aliases: Vec::new(),
+        files: Vec::new(),
+        stray: None,
     };
-    let mut is_extern = false;
-    while let Some(token) = tokens.next() {
-        match token {
-            ".entry" | ".func" => {
-                let function = function(&mut tokens, token == ".entry")?;
-                module.functions.push(Function {
-                    is_extern,
-                    ..function
-                });
-            }
-            ".global" | ".const" | ".shared" => {
-                let mut variable = variable(&mut tokens)?;
-                (variable.is_extern, variable.is_shared) = (is_extern, token == ".shared");
-                let has_initializer = tokens.accept("=");
-                let rest = tokens.statement()?;
-                variable.has_siblings = !has_initializer && rest.contains(&b',');
-                variable.initializer = if has_initializer { rest } else { &[] };
-                module.variables.push(variable);
-            }
-            "{" => _ = tokens.block()?,
-            _ => {}
-        }
-        is_extern = token == ".extern";
+    while let start @ [_, ..] = tokens.rest() {
+        (module.read_directive(&mut tokens))
+            .with_context(|| format!("line {}", line_of(text, text.len() - start.len())))?;
         let count = module.functions.len().max(module.variables.len());
         limits::check_count(count, "functions or variables")?;
     }
     Ok(module)
 }
 
-fn skip_parentheses(tokens: &mut Tokens) -> Result<()> {
-    let mut depth = usize::from(tokens.accept("("));
-    while depth > 0 {
-        match tokens.expect()? {
-            "(" => depth += 1,
-            ")" => depth -= 1,
-            _ => {}
+impl<'a> Module<'a> {
+    fn read_directive(&mut self, tokens: &mut Tokens<'a>) -> Result<()> {
+        let is_extern = tokens.accept(".extern");
+        if matches!(tokens.peek(), Some(".global" | ".const" | ".shared")) {
+            let all = Variable::read_all(tokens)?.into_iter();
+            self.variables.extend(all.map(|mut variable| {
+                variable.is_extern = is_extern;
+                variable
+            }));
+            return Ok(());
         }
+        let start = tokens.rest();
+        match tokens.expect()? {
+            token @ (".entry" | ".func") => {
+                let function = function(tokens, token == ".entry")?;
+                self.functions.push(Function {
+                    is_extern,
+                    ..function
+                });
+            }
+            ".address_size" => self.has_wide_addresses = tokens.number()? == 64,
+            ".alias" => {
+                let alias = tokens.name()?;
+                tokens.require(",")?;
+                self.aliases.push([alias, tokens.name()?]);
+            }
+            ".file" => self.files.push(tokens.line()),
+            ".loc" => _ = tokens.line(),
+            ".pragma" => _ = tokens.statement()?,
+            // The comma is that of a target's options.
+            ".section" | ".target" | "," => _ = tokens.next(),
+            "{" => _ = tokens.block()?,
+            ".visible" | ".weak" | ".common" | ";" | "\0" => {}
+            _ => _ = self.stray.get_or_insert(start),
+        }
+        Ok(())
     }
-    Ok(())
 }
 
 fn function<'a>(tokens: &mut Tokens<'a>, is_entry: bool) -> Result<Function<'a>> {
     if tokens.accept(".attribute") {
-        skip_parentheses(tokens)?;
+        tokens.parentheses()?;
     }
-    // A `.func` has its result before its name.
-    skip_parentheses(tokens)?;
+    let results = tokens.parentheses()?;
     let name = tokens.expect()?;
     let mut kernel = Kernel::default();
     if is_entry {
-        params(tokens, &mut kernel)
+        lay_out(&mut tokens.clone(), &mut kernel)
             .with_context(|| format!("cannot read the parameters of {name:.200}"))?;
-    } else {
-        skip_parentheses(tokens)?;
     }
+    let params = tokens.parentheses()?;
     let body = loop {
         match tokens.expect()? {
             "{" => break Some(tokens.block()?),
@@ -141,6 +142,8 @@ fn function<'a>(tokens: &mut Tokens<'a>, is_entry: bool) -> Result<Function<'a>>
     Ok(Function {
         name,
         is_extern: false,
+        results,
+        params,
         body,
         kernel,
     })
@@ -160,16 +163,12 @@ fn shape(tokens: &mut Tokens) -> Result<[u32; 3]> {
     Ok(axes)
 }
 
-fn params(tokens: &mut Tokens, kernel: &mut Kernel) -> Result<()> {
-    if !tokens.accept("(") || tokens.accept(")") {
-        return Ok(());
-    }
-    loop {
-        let declared = variable(tokens)?;
-        let size = declared.element_bytes.saturating_mul(declared.count);
-        let align = declared.align.unwrap_or(declared.element_bytes);
+/// Reads a kernel's parameters, and gives each its offset.
+fn lay_out(tokens: &mut Tokens, kernel: &mut Kernel) -> Result<()> {
+    for declared in Variable::read_list(tokens)? {
+        let size = declared.bytes();
         let offset = u64::from(kernel.argument_bytes)
-            .checked_next_multiple_of(align)
+            .checked_next_multiple_of(declared.alignment())
             .context("an alignment is 0")?;
         let end = offset.saturating_add(size);
         ensure!(
@@ -186,129 +185,6 @@ fn params(tokens: &mut Tokens, kernel: &mut Kernel) -> Result<()> {
             name: (!declared.name.contains("_param_")).then(|| declared.name.into()),
             type_name: None,
         });
-        match tokens.expect()? {
-            "," => {}
-            ")" => return Ok(()),
-            other => bail!("`{other:.40}` stands where `,` or `)` belongs"),
-        }
     }
-}
-
-/// Reads attributes, a type, a name and any array bounds.
-fn variable<'a>(tokens: &mut Tokens<'a>) -> Result<Variable<'a>> {
-    let mut variable = Variable {
-        count: 1,
-        element_bytes: 1,
-        ..Variable::default()
-    };
-    let mut lanes = 1;
-    variable.name = loop {
-        match tokens.expect()? {
-            // After `.ptr`, the alignment is that of what the pointer points to.
-            ".align" if variable.is_pointer => _ = tokens.number()?,
-            ".align" => variable.align = Some(tokens.number()?),
-            ".ptr" => variable.is_pointer = true,
-            ".attribute" => skip_parentheses(tokens)?,
-            ".v2" => lanes = 2,
-            ".v4" => lanes = 4,
-            token if token.starts_with('.') => {
-                if let Some(bytes) = type_bytes(token) {
-                    (variable.element, variable.element_bytes) = (token, bytes);
-                }
-            }
-            name => break name,
-        }
-    };
-    if lanes > 1 {
-        variable.align.get_or_insert(lanes * variable.element_bytes);
-        (variable.count, variable.is_array) = (lanes, true);
-    }
-    while tokens.accept("[") {
-        let length = if tokens.peek() == Some("]") {
-            0
-        } else {
-            tokens.number()?
-        };
-        ensure!(
-            tokens.accept("]"),
-            "the bounds of {:.200} are not a plain number",
-            variable.name
-        );
-        (variable.count, variable.is_array) = (variable.count.saturating_mul(length), true);
-    }
-    Ok(variable)
-}
-
-/// The shared variables that a function's body declares.
-pub fn shared_variables(body: &[u8]) -> impl Iterator<Item = Result<Variable<'_>>> {
-    const SPACE: &str = ".shared";
-    // In an instruction, such as `ld.shared.u32`, the word follows a name.
-    let is_declaration = move |&at: &usize| {
-        body[..at]
-            .last()
-            .is_none_or(|byte| !byte.is_ascii_alphanumeric())
-    };
-    let declarations = memchr::memmem::find_iter(body, SPACE).filter(is_declaration);
-    declarations.map(move |at| {
-        let mut tokens = Tokens::new(&body[at + SPACE.len()..]);
-        let declared = variable(&mut tokens)?;
-        Ok(Variable {
-            has_siblings: !tokens.accept(";"),
-            ..declared
-        })
-    })
-}
-
-fn type_bytes(token: &str) -> Option<u64> {
-    match token {
-        ".b8" | ".u8" | ".s8" => Some(1),
-        ".b16" | ".u16" | ".s16" | ".f16" | ".bf16" => Some(2),
-        ".b32" | ".u32" | ".s32" | ".f32" | ".f16x2" | ".bf16x2" => Some(4),
-        ".b64" | ".u64" | ".s64" | ".f64" | ".texref" | ".samplerref" | ".surfref" => Some(8),
-        ".b128" => Some(16),
-        _ => None,
-    }
-}
-
-impl Variable<'_> {
-    /// The most that it adds to a layout, with the padding before it.
-    pub fn most_bytes(&self) -> u64 {
-        let align = self.align.unwrap_or(self.element_bytes).max(1);
-        let bytes = self.count.saturating_mul(self.element_bytes);
-        match bytes {
-            _ if self.has_siblings => u64::MAX,
-            0 => 0,
-            _ => bytes.saturating_add(align - 1),
-        }
-    }
-
-    fn param_kind(&self) -> ParamKind {
-        match self.element {
-            _ if self.is_pointer => ParamKind::Pointer,
-            _ if self.is_array => ParamKind::Value,
-            ".f16" | ".bf16" | ".f32" | ".f64" => ParamKind::Float,
-            ".u8" | ".s8" | ".u16" | ".s16" | ".u32" | ".s32" => ParamKind::Integer,
-            // A 64-bit integer is how most compilers declare a pointer.
-            _ if self.element_bytes == 8 => ParamKind::Unknown,
-            _ => ParamKind::Value,
-        }
-    }
-
-    /// The initial bytes. An address, which only the loader knows, reads as 0.
-    pub fn initial(&self) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        let elements = self.initializer.split(|&byte| byte == b',');
-        for element in elements.filter(|element| !element.is_empty()) {
-            let mut words = Tokens::new(element).filter(|token| !matches!(*token, "{" | "}"));
-            let value = match [words.next(), words.next(), words.next()] {
-                [Some(number), None, _] => integer(number).map(u128::from),
-                [Some("-"), Some(number), None] => {
-                    integer(number).map(|value| u128::from(value).wrapping_neg())
-                }
-                _ => None,
-            };
-            bytes.extend(&value.unwrap_or(0).to_le_bytes()[..self.element_bytes as usize]);
-        }
-        bytes
-    }
+    Ok(())
 }

@@ -1,6 +1,6 @@
 //! Splits PTX into words and punctuation, and steps over function bodies.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use memchr::{memchr, memchr2, memchr3, memmem};
 
 #[derive(Clone)]
@@ -17,6 +17,11 @@ pub fn word_length(text: &[u8]) -> usize {
     text.iter().take_while(|&&byte| is_word_byte(byte)).count()
 }
 
+/// The line, counted from 1, that holds the byte at an offset.
+pub fn line_of(text: &[u8], offset: usize) -> usize {
+    memchr::memchr_iter(b'\n', &text[..offset]).count() + 1
+}
+
 impl<'a> Tokens<'a> {
     pub fn new(text: &'a [u8]) -> Self {
         Self { rest: text }
@@ -28,11 +33,112 @@ impl<'a> Tokens<'a> {
 
     /// Takes the next token if it is this one.
     pub fn accept(&mut self, token: &str) -> bool {
-        let found = self.peek() == Some(token);
+        let found = self.rest().first() == token.as_bytes().first() && self.peek() == Some(token);
         if found {
-            self.next();
+            self.skip_bytes(token.len());
         }
         found
+    }
+
+    /// Takes the next token, which must be this one.
+    pub fn require(&mut self, token: &str) -> Result<()> {
+        if !self.accept(token) {
+            bail!("`{:.40}` stands where `{token}` belongs", self.expect()?);
+        }
+        Ok(())
+    }
+
+    /// The text from the next token on.
+    #[inline]
+    pub fn rest(&mut self) -> &'a [u8] {
+        self.rest = self.rest.trim_ascii_start();
+        while self.skip_comment() {
+            self.rest = self.rest.trim_ascii_start();
+        }
+        self.rest
+    }
+
+    /// How many bytes follow the last token taken.
+    pub fn remaining(&self) -> usize {
+        self.rest.len()
+    }
+
+    pub fn skip_bytes(&mut self, count: usize) {
+        self.rest = &self.rest[count..];
+    }
+
+    pub fn name(&mut self) -> Result<&'a str> {
+        let token = self.expect()?;
+        let first = token.as_bytes()[0];
+        ensure!(
+            is_word_byte(first) && !first.is_ascii_digit(),
+            "`{token:.40}` stands where a name belongs"
+        );
+        Ok(token)
+    }
+
+    /// The next token, with all that is joined to a word: `ld.shared::cta.u32`, `%tid.x` or `1.5e-3`.
+    pub fn compound(&mut self) -> Result<&'a str> {
+        let text = self.rest();
+        let mut length = word_length(text);
+        if length == 0 {
+            return self.expect();
+        }
+        let is_decimal = |number: &[u8]| number.iter().all(|it| matches!(it, b'0'..=b'9' | b'.'));
+        loop {
+            length += match (&text[..length], &text[length..]) {
+                (_, [b'.', ..]) => 1,
+                (_, [b':', b':', ..]) => 2,
+                ([number @ .., b'e' | b'E'], [b'+' | b'-', ..])
+                    if !number.is_empty() && is_decimal(number) =>
+                {
+                    1
+                }
+                _ => break,
+            };
+            length += word_length(&text[length..]);
+        }
+        self.skip_bytes(length);
+        Ok(str::from_utf8(&text[..length])?)
+    }
+
+    /// The rest of the line.
+    pub fn line(&mut self) -> &'a [u8] {
+        let end = memchr(b'\n', self.rest).unwrap_or(self.rest.len());
+        let line;
+        (line, self.rest) = self.rest.split_at(end);
+        line
+    }
+
+    /// What has been taken since `start` was the rest.
+    fn since(&self, start: &'a [u8]) -> &'a [u8] {
+        &start[..start.len() - self.rest.len()]
+    }
+
+    /// The text from a `(` to its `)`, or none if something else comes next.
+    pub fn parentheses(&mut self) -> Result<&'a [u8]> {
+        let start = self.rest();
+        let mut depth = usize::from(self.accept("("));
+        while depth > 0 {
+            match self.expect()? {
+                "(" => depth += 1,
+                ")" => depth -= 1,
+                _ => {}
+            }
+        }
+        Ok(self.since(start))
+    }
+
+    /// A list with its braces, or the text up to a `,` or a `;`.
+    pub fn initializer(&mut self) -> Result<&'a [u8]> {
+        let start = self.rest();
+        if self.accept("{") {
+            self.block()?;
+        }
+        while !matches!(self.rest().first(), Some(b',' | b';')) {
+            self.expect()?;
+        }
+        Ok(self.since(start))
     }
 
     pub fn expect(&mut self) -> Result<&'a str> {
@@ -88,11 +194,7 @@ impl<'a> Iterator for Tokens<'a> {
 
     /// A word, with the dot of a directive; a quoted string; or one other character.
     fn next(&mut self) -> Option<&'a str> {
-        self.rest = self.rest.trim_ascii_start();
-        while self.skip_comment() {
-            self.rest = self.rest.trim_ascii_start();
-        }
-        let (&first, after) = self.rest.split_first()?;
+        let (&first, after) = self.rest().split_first()?;
         let length = match first {
             b'"' => memchr2(b'"', b'\n', after).map_or(after.len(), |end| end + 1),
             _ if first == b'.' || is_word_byte(first) => word_length(after),

@@ -2,6 +2,7 @@
 
 use super::{Lowered, Translator, unsupported};
 use crate::emulator::engine::convoy::Convoy;
+use crate::emulator::engine::fence::{AnnounceFence, Fence};
 use crate::emulator::engine::incident::Executed;
 use crate::emulator::engine::instruction::{Role, Use};
 use crate::emulator::engine::lanes::Type;
@@ -11,7 +12,6 @@ use crate::emulator::engine::spaces::Spaces;
 use crate::emulator::engine::wave::{Mode, Scalar, sgpr};
 use crate::finding::{Finding, FindingKind};
 use crate::vectors::Vectors;
-use std::sync::atomic::{Ordering, fence};
 
 /// Every instruction completes at once, so whatever only waits or advises can be dropped.
 const HINTS: &[&str] = &[
@@ -76,31 +76,6 @@ pub fn is_fence(name: &str) -> bool {
 
 fn trap(message: impl Into<String>) -> Exit {
     Exit::Fault(Finding::new(FindingKind::Trap, message).into())
-}
-
-struct Fence {
-    spans_groups: bool,
-}
-
-impl Action for Fence {
-    fn run<V: Vectors>(&self, _: V, _: &mut Convoy, spaces: &mut Spaces) -> Executed {
-        spaces.activity.fences += 1;
-        if self.spans_groups {
-            fence(Ordering::SeqCst);
-        }
-        Ok(())
-    }
-}
-
-struct AnnounceFence;
-
-impl Action for AnnounceFence {
-    fn run<V: Vectors>(&self, _: V, convoy: &mut Convoy, spaces: &mut Spaces) -> Executed {
-        if let Some(checks) = spaces.checks {
-            checks.fence(convoy.members());
-        }
-        Ok(())
-    }
 }
 
 struct ReadClock {

@@ -193,6 +193,7 @@ impl Translator<'_> {
         let access = Access {
             bytes,
             transfer,
+            stated: None,
             order: match transfer {
                 Transfer::Load { .. } => self.order(false),
                 Transfer::Store { .. } => self.order(true),

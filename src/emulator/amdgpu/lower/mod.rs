@@ -148,6 +148,7 @@ fn straight_block(target: Target, mode: Mode, fetch: Fetch, code: Range<u64>) ->
         instructions,
         rows: rows.into(),
         is_ordered,
+        polls: false,
     }
 }
 
@@ -379,6 +380,8 @@ impl<'a> Translator<'a> {
             pc: self.pc,
             ops,
             kind,
+            guard: None,
+            is_auxiliary: false,
             counting: self.counting(kind),
             crosses_lanes: self.crosses_lanes,
             reads: self.uses.distinct_reads(),

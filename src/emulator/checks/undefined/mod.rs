@@ -172,11 +172,13 @@ impl UndefinedValues {
                 Role::Enable if instruction.touches_memory() => Effect::Branch,
                 _ => continue,
             };
-            let lanes = if read.is_vector() {
-                enabled
-            } else {
-                Places::MAX
-            };
+            // The other bits of a lane's own condition belong to lanes that are elsewhere.
+            let lanes =
+                if read.is_vector() || (read.file, read.role) == (File::LaneMask, Role::Control) {
+                    enabled
+                } else {
+                    Places::MAX
+                };
             self.report_use(read, lanes, effect, (unit, wave), instruction.pc);
         }
     }

@@ -121,8 +121,8 @@ fn describe(
         _ => {
             let register = Register(address as usize);
             let name = match register.as_row() {
-                Some(row) => names(File::Vector, row),
-                None => names(File::Scalar, address as u16),
+                Some(row) => names(origin.pc, File::Vector, row),
+                None => names(origin.pc, File::Scalar, address as u16),
             };
             let finding = Finding::new(kind, "").with_detail("register", &name);
             (format!("register {name}"), finding)

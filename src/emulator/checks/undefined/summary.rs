@@ -66,8 +66,8 @@ impl Summary {
             }
             for write in &instruction.writes {
                 let lanes = own_lanes(write);
-                let has_known_lanes =
-                    !write.is_vector() || is_as_entered || enable_of(instruction).is_none();
+                let has_known_lanes = instruction.guard.is_none()
+                    && (!write.is_vector() || is_as_entered || enable_of(instruction).is_none());
                 if write.bits != u32::MAX || !has_known_lanes || write.index.is_some() {
                     // Writing changes nothing if all that it might write is defined already.
                     summary.need(write, lanes, &written);

@@ -265,7 +265,7 @@ impl Checks for Waits {
                 let needed = state.flight.counts.needed(load.ticket);
                 let key = state.key(at.pc, load.pc, load.ticket);
                 self.tally.add(key, count.into(), || {
-                    let name = (self.names)(hazard.used.file, hazard.register);
+                    let name = (self.names)(at.pc, hazard.used.file, hazard.register);
                     report::register(&hazard, &name, needed, at)
                 });
                 state.flight.land();

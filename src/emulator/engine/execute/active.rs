@@ -106,3 +106,16 @@ pub fn each_of(
     }
     Ok(())
 }
+
+/// An atomic operation on a half at an address, made of one on the word around it. `update` is given that word's
+/// address and the function for it, and gives its old value.
+pub fn update_half(
+    address: u64,
+    function: &dyn Fn(u64) -> u64,
+    update: impl FnOnce(u64, &dyn Fn(u64) -> u64) -> Option<u64>,
+) -> Option<u64> {
+    let shift = 8 * (address & 2);
+    let half = |word: u64| word >> shift & 0xffff;
+    let on_word = |word: u64| word & !(0xffff << shift) | (function(half(word)) & 0xffff) << shift;
+    update(address & !2, &on_word).map(half)
+}

@@ -1,6 +1,6 @@
 //! Accesses to global memory.
 
-use super::active::{Lanes, each_of};
+use super::active::{Lanes, each_of, update_half};
 use crate::emulator::engine::access::{Access, Addresses, Transfer};
 use crate::emulator::engine::checks::GlobalAccess;
 use crate::emulator::engine::convoy::Convoy;
@@ -215,7 +215,7 @@ fn atomic(op: &Access, each: &mut Lanes, addresses: Addresses, spaces: &mut Spac
         *address = addresses.of(&each.half.rows, lane);
     }
     let (view, effects) = (&mut *spaces.global, &mut spaces.activity.effects);
-    if !atomic.wide {
+    if op.bytes == 4 {
         let mapping = view.mapping(wide[each.active.trailing_zeros() as usize % ROW_LANES]);
         let (mut old, operands) = (
             *each.row(returns.unwrap_or(row::ZERO)),
@@ -233,6 +233,17 @@ fn atomic(op: &Access, each: &mut Lanes, addresses: Addresses, spaces: &mut Spac
     }
     each.each_atomic(op, |lane, function| {
         let (address, mapping) = (wide[lane], view.mapping(wide[lane]));
+        if op.bytes == 2 {
+            let is_inside = mapping.contains(address + 1) && mapping.is_writable();
+            let old = update_half(address, function, |word, function| {
+                let whole = mapping.update(word, false, function);
+                let (old, changed) = whole.or_else(|| mapping.update_tail(word, function))?;
+                *effects += u64::from(changed);
+                Some(old)
+            });
+            let old = old.filter(|_| is_inside);
+            return old.ok_or_else(|| view.explain(op.transfer.verb(), address, 2).into());
+        }
         let mut updated = mapping.update(address, atomic.wide, function);
         if updated.is_none() && mapping.is_writable() && op.may_overhang(address) {
             updated = mapping.update_tail(address, function);

@@ -2,6 +2,7 @@
 
 pub mod active;
 pub mod addressing;
+pub mod alignment;
 pub mod distributed;
 pub mod global;
 pub mod private;
@@ -26,6 +27,27 @@ pub enum Pause {
     Sleep,
 }
 
+/// Runs a block up to its exit.
+#[inline(always)]
+pub fn run_ops(
+    cache: &BlockCache,
+    number: usize,
+    convoy: &mut Convoy,
+    spaces: &mut Spaces,
+) -> Executed {
+    let block = cache.block(number);
+    convoy.waves.reserve_rows(block.rows);
+    if block.listing.is_empty() {
+        for op in &block.ops {
+            op.run(convoy, spaces)?;
+        }
+    } else {
+        observed::run((block, number), convoy.members(), convoy, spaces)?;
+    }
+    convoy.clock += block.instructions;
+    Ok(())
+}
+
 /// Runs from `position` until the address `horizon` at the latest, and hands the waves back to their cohort.
 #[inline(always)]
 pub fn run(
@@ -38,16 +60,8 @@ pub fn run(
 ) -> Executed<Pause> {
     let (members, mut block) = (position.members, position.block);
     loop {
+        run_ops(cache, block, convoy, spaces)?;
         let (from, translated) = (block, cache.block(block));
-        convoy.waves.reserve_rows(translated.rows);
-        if translated.listing.is_empty() {
-            for op in &translated.ops {
-                op.run(convoy, spaces)?;
-            }
-        } else {
-            observed::run((translated, from), members, convoy, spaces)?;
-        }
-        convoy.clock += translated.instructions;
         let (clock, pc) = (convoy.clock, translated.exit_pc);
         let at = |members, block| Position {
             members,

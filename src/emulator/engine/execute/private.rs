@@ -205,12 +205,13 @@ fn lane_by_lane(op: &Access, each: &mut Lanes, offsets: &Row) -> Executed {
 fn atomic(op: &Access, each: &mut Lanes, offsets: &Row) -> Executed {
     let mut private = std::mem::take(&mut each.half.private);
     let outcome = each.each_atomic(op, |lane, function| {
-        let places = || (0..op.bytes / 4).map(|word| (offsets[lane] + 4 * word, 32 * word));
+        let places = || (0..op.bytes.div_ceil(4)).map(|word| (offsets[lane] + 4 * word, 32 * word));
         let old = places().fold(0, |old, (offset, shift)| {
-            old | u64::from(Unaligned::new(&mut private, lane, offset, 4).get()) << shift
+            old | u64::from(Unaligned::new(&mut private, lane, offset, op.bytes).get()) << shift
         });
         for (offset, shift) in places() {
-            Unaligned::new(&mut private, lane, offset, 4).set((function(old) >> shift) as u32);
+            Unaligned::new(&mut private, lane, offset, op.bytes)
+                .set((function(old) >> shift) as u32);
         }
         Ok(old)
     });

@@ -300,9 +300,13 @@ fn atomic<V: Vectors>(
         return Ok(());
     }
     each.each_atomic(op, |lane, function| {
-        let place = &mut memory.as_chunks_mut().0[offsets[lane] as usize / 8];
-        let old = u64::from_le_bytes(*place);
-        *place = function(old).to_le_bytes();
+        let (place, mut old) = (
+            &mut memory[offsets[lane] as usize..][..op.bytes as usize],
+            [0; 8],
+        );
+        old[..place.len()].copy_from_slice(place);
+        let old = u64::from_le_bytes(old);
+        place.copy_from_slice(&function(old).to_le_bytes()[..place.len()]);
         Ok(old)
     })
 }

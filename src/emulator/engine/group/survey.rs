@@ -9,6 +9,7 @@ use crate::emulator::engine::block_cache::BlockCache;
 use crate::emulator::engine::checks::{Checks, GlobalAccess, ScalarAccess, SharedAccess};
 use crate::emulator::engine::dispatch::Dispatch;
 use crate::emulator::engine::incident::{Actor, Incident};
+use crate::emulator::engine::lane_exit::LaneExit;
 use crate::emulator::engine::memory::{View, read_available};
 use crate::emulator::engine::op::Exit;
 use crate::emulator::engine::row::{ROW_LANES, lanes};
@@ -124,7 +125,10 @@ impl Trail {
         let repeated = self.returns.iter().filter(|&(_, &times)| times > 1);
         let ranks = repeated.map(|(&(from, to), _)| {
             let from = cache.block(from);
-            let is_jump = matches!(from.exit, Exit::Jump(_));
+            let is_jump = matches!(
+                from.exit,
+                Exit::Jump(_) | Exit::Lanes(LaneExit::Jump { calls: 1 | -1, .. })
+            );
             (is_jump, cache.start_of(to), Reverse(from.exit_pc))
         });
         ranks.min().map(|(_, _, Reverse(pc))| pc)

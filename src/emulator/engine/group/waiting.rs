@@ -3,6 +3,7 @@
 use super::Group;
 use crate::emulator::engine::cluster::Membership;
 use crate::emulator::engine::incident::Incident;
+use crate::emulator::engine::wave::sgpr;
 use crate::finding::{Finding, FindingKind};
 
 impl Group {
@@ -36,7 +37,7 @@ impl Group {
     }
 
     fn live_lanes(&self, wave: usize) -> u32 {
-        (self.barrier.live >> wave & 1).wrapping_neg()
+        self.waves.units()[wave].word(sgpr::LIVE)
     }
 
     /// For a group that spins: whether it always will. It will if it reads no global memory, or if no group can

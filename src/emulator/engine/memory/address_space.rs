@@ -17,8 +17,25 @@ const END_ADDRESS: u64 = 1 << 47;
 struct Owned {
     label: String,
     pages: Pages,
-    /// The parts that a kernel may reach, and whether it may write them.
-    parts: Vec<(Range<usize>, bool)>,
+    parts: Vec<Part>,
+}
+
+/// A part of an allocation that a kernel may reach.
+pub struct Part {
+    pub range: Range<usize>,
+    pub is_writable: bool,
+    /// Set if findings should name it as a buffer of its own.
+    pub label: Option<String>,
+}
+
+impl Part {
+    pub fn new(range: Range<usize>, is_writable: bool) -> Self {
+        Self {
+            range,
+            is_writable,
+            label: None,
+        }
+    }
 }
 
 impl Owned {
@@ -45,16 +62,11 @@ impl AddressSpace {
 
     /// Zeroed, writable memory, which costs nothing until it is touched.
     pub fn allocate(&mut self, bytes: u64, label: &str) -> Result<u64> {
-        self.allocate_in_parts(bytes, label, vec![(0..bytes as usize, true)])
+        self.allocate_in_parts(bytes, label, vec![Part::new(0..bytes as usize, true)])
     }
 
-    /// As [`Self::allocate`], but a kernel may reach only `parts`, and write only those marked so.
-    pub fn allocate_in_parts(
-        &mut self,
-        bytes: u64,
-        label: &str,
-        parts: Vec<(Range<usize>, bool)>,
-    ) -> Result<u64> {
+    /// As [`Self::allocate`], but a kernel may reach only `parts`.
+    pub fn allocate_in_parts(&mut self, bytes: u64, label: &str, parts: Vec<Part>) -> Result<u64> {
         let mut address = FIRST_ADDRESS;
         for (&start, owned) in &self.allocations {
             if address + bytes.min(END_ADDRESS) + GAP <= start {
@@ -74,18 +86,17 @@ impl AddressSpace {
             && end <= END_ADDRESS
             && before.is_none_or(|(start, owned)| start + owned.bytes() <= address);
         if is_free {
-            self.insert(address, bytes, label, vec![(0..bytes as usize, true)])?;
+            self.insert(
+                address,
+                bytes,
+                label,
+                vec![Part::new(0..bytes as usize, true)],
+            )?;
         }
         Ok(is_free)
     }
 
-    fn insert(
-        &mut self,
-        address: u64,
-        bytes: u64,
-        label: &str,
-        parts: Vec<(Range<usize>, bool)>,
-    ) -> Result<()> {
+    fn insert(&mut self, address: u64, bytes: u64, label: &str, parts: Vec<Part>) -> Result<()> {
         let used: u64 = self.allocations.values().map(Owned::bytes).sum();
         let free = self.capacity - used;
         let asked = format!("`{label}` needs {}", binary_size(bytes));
@@ -155,11 +166,12 @@ impl Memory for AddressSpace {
         }
         let (&start, owned) = self.allocations.range(..=address).next_back()?;
         let offset = (address - start) as usize;
-        let (range, writable) = owned
-            .parts
-            .iter()
-            .find(|(range, _)| range.contains(&offset))?;
-        Some(owned.pages.mapping(start, range.clone(), *writable))
+        let part = owned.parts.iter().find(|it| it.range.contains(&offset))?;
+        Some(
+            owned
+                .pages
+                .mapping(start, part.range.clone(), part.is_writable),
+        )
     }
 
     fn arena(&self) -> Option<&Arena> {
@@ -180,14 +192,23 @@ impl Memory for AddressSpace {
         let above = (self.allocations.range(address..).next())
             .map(|(start, owned)| (start - address, start, owned))
             .filter(|(distance, ..)| *distance <= GAP / 2);
-        let nearest = below
-            .into_iter()
-            .chain(above)
-            .min_by_key(|(distance, ..)| *distance);
-        nearest.map(|(_, &start, owned)| Allocation {
-            label: owned.label.clone(),
-            address: start,
-            bytes: owned.bytes(),
+        let (_, &start, owned) =
+            (below.into_iter().chain(above)).min_by_key(|(distance, ..)| *distance)?;
+        let distance = |part: &&Part| {
+            let [first, end] = [part.range.start, part.range.end].map(|at| start + at as u64);
+            first
+                .saturating_sub(address)
+                .max(address.saturating_sub(end))
+        };
+        let named = owned.parts.iter().filter(|part| part.label.is_some());
+        let (label, range) = match named.min_by_key(distance) {
+            Some(part) => (part.label.as_ref()?, part.range.clone()),
+            None => (&owned.label, 0..owned.pages.len()),
+        };
+        Some(Allocation {
+            label: label.clone(),
+            address: start + range.start as u64,
+            bytes: range.len() as u64,
         })
     }
 }

@@ -6,7 +6,7 @@ mod mapping;
 mod view;
 mod window;
 
-pub use address_space::AddressSpace;
+pub use address_space::{AddressSpace, Part};
 pub use arena::Arena;
 pub use mapping::{Mapping, Pages};
 pub use view::View;

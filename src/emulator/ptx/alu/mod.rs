@@ -20,7 +20,6 @@ mod integer;
 mod narrow;
 mod values;
 
-#[allow(unused_imports)]
 pub use atomic::atomic;
 
 use super::lower::{Lowered, Lowering, Refusal};

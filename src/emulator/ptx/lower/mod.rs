@@ -3,10 +3,22 @@
 //! A family of instructions is a function in [`FAMILIES`]. It takes its modifiers and operands from a [`Lowering`],
 //! which notes the registers that they use. Its ops work on the lanes of EXEC, and the guard is applied around them.
 
+mod block;
+mod call;
+mod control;
+mod external;
 pub mod memory;
 mod modifiers;
+mod moves;
 mod operands;
+mod special;
 mod steps;
+mod transfer;
+mod validate;
+mod warp;
+
+pub use block::{Wanted, block};
+pub use validate::validate;
 
 use super::alu;
 use super::launch::Launch;
@@ -17,7 +29,7 @@ use crate::emulator::engine::convoy::Convoy;
 use crate::emulator::engine::incident::Executed;
 use crate::emulator::engine::instruction::counting::Counting;
 use crate::emulator::engine::instruction::{Comparison, Kind, Use, Widening};
-use crate::emulator::engine::lane_exit::{LaneExit, Meeting, PerLane, Venue};
+use crate::emulator::engine::lane_exit::{Condition, LaneExit, Meeting, PerLane, Venue};
 use crate::emulator::engine::op::{Action, Exit, Op};
 use crate::emulator::engine::row::{RowId, row};
 use crate::emulator::engine::spaces::Spaces;
@@ -27,7 +39,15 @@ use crate::vectors::Vectors;
 use steps::PendingStep;
 
 /// Each is asked in turn, until one gives other than [`Refusal::Opcode`].
-const FAMILIES: &[fn(&mut Lowering) -> Lowered] = &[alu::lower];
+const FAMILIES: &[fn(&mut Lowering) -> Lowered] = &[
+    moves::lower_folded,
+    alu::lower,
+    moves::lower,
+    transfer::lower,
+    warp::lower,
+    control::lower,
+    call::lower,
+];
 
 /// Instructions lie this far apart, so that each [`Part`] has an address.
 pub const PARTS: u64 = 16;
@@ -41,6 +61,10 @@ pub mod masks {
     pub const CARRY: u8 = sgpr::VCC;
     /// The group's three indices in the grid.
     pub const GROUP: u8 = 128;
+    pub const WARP: u8 = 131;
+    pub const MULTIPROCESSOR: u8 = 132;
+    /// How many batches of `wgmma` the warp has committed.
+    pub const BATCHES: u8 = 224;
     /// For the intermediate values of one instruction.
     pub const TEMPORARY: Range<u8> = 192..224;
 }
@@ -105,6 +129,46 @@ impl Part {
             exit: Exit::Continue,
         }
     }
+
+    fn has_exit(&self) -> bool {
+        !matches!(self.exit, Exit::Continue)
+    }
+
+    /// True if neither the engine nor a check needs it, but for its exit.
+    fn is_empty(&self) -> bool {
+        let is_counted = !self.counting.waits.is_empty() || !self.counting.starts.is_empty();
+        let has_uses = !self.reads.is_empty() || !self.writes.is_empty();
+        self.ops.is_empty() && self.kind.is_none() && !(is_counted || has_uses || self.polls)
+    }
+}
+
+/// Where the lanes of an exchange stand. See [`Venue::Exchange`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stand {
+    Together,
+    Deposit,
+    Collect,
+}
+
+impl Stand {
+    /// The last addresses of an instruction are those of its forms for lanes that stand apart.
+    const FIRST_APART: usize = PARTS as usize - 2;
+
+    fn part(self) -> u64 {
+        Self::FIRST_APART as u64 + u64::from(self == Self::Collect)
+    }
+
+    fn apart_at(part: usize) -> Option<Self> {
+        [Self::Deposit, Self::Collect]
+            .get(part.checked_sub(Self::FIRST_APART)?)
+            .copied()
+    }
+}
+
+/// One lane's value in one row or two.
+fn value_in(wave: &Wave, (first, words): (RowId, u16), lane: usize) -> u64 {
+    let word = |word: u16| u64::from(wave.lane(first + word, lane)) << (32 * word);
+    (0..words).map(word).sum()
 }
 
 /// The state of translating one instruction.
@@ -117,6 +181,14 @@ pub struct Lowering<'a> {
     /// The part that is being made.
     pub part: Part,
     function: &'a Function,
+    /// The instruction's place in it.
+    index: usize,
+    /// The lanes that run it, unless all the active ones do.
+    guard: Option<Condition>,
+    stand: Stand,
+    announces_fences: bool,
+    /// The row that the last address came from, and how many of its low bits are always 0.
+    known_zeros: (RowId, u32),
     /// Those that have not been taken yet.
     modifiers: Vec<&'a str>,
     earlier_parts: Vec<Part>,
@@ -130,20 +202,21 @@ pub struct Lowering<'a> {
 }
 
 impl<'a> Lowering<'a> {
-    fn new(
-        launch: &'a Launch<'a>,
-        function: &'a Function,
-        instruction: &'a Instruction,
-        pc: u64,
-    ) -> Self {
+    fn new(launch: &'a Launch<'a>, function: &'a Function, index: usize) -> Self {
+        let instruction = &function.code[index];
         Self {
             launch,
             instruction,
             name: instruction.name(),
-            pc,
+            pc: function.pc_of(index),
             part: Part::new(),
             function,
-            modifiers: instruction.modifiers().collect(),
+            index,
+            guard: None,
+            stand: Stand::Together,
+            announces_fences: false,
+            known_zeros: (row::ZERO, u32::BITS),
+            modifiers: Vec::new(),
             earlier_parts: Vec::new(),
             pending: None,
             splats: Splats::default(),
@@ -154,9 +227,14 @@ impl<'a> Lowering<'a> {
     }
 
     fn lower(&mut self) -> Lowered {
+        let guard = self.instruction.guard.as_ref();
+        if let Some(guard) = guard.filter(|_| self.stand == Stand::Together) {
+            self.guard = Some(self.condition(guard)?);
+        }
+        self.next_part();
+        let all = Vec::from_iter(self.instruction.modifiers());
         let mut outcomes = FAMILIES.iter().map(|family| {
-            self.modifiers.clear();
-            self.modifiers.extend(self.instruction.modifiers());
+            self.modifiers.clone_from(&all);
             family(self)
         });
         let outcome = outcomes.find(|outcome| *outcome != Err(Refusal::Opcode));
@@ -224,9 +302,9 @@ impl<'a> Lowering<'a> {
         self.earlier_parts.push(Part { exit, ..part });
     }
 
-    /// The address of the current part. The first address of an instruction is its guard's.
+    /// The address of the current part. The first part reads the guard.
     fn part_pc(&self) -> u64 {
-        self.pc + 1 + self.earlier_parts.len() as u64
+        self.pc + self.earlier_parts.len() as u64
     }
 
     /// For an `.aligned` instruction: what follows runs with all lanes of the warp that have not ended. It is

@@ -3,8 +3,9 @@
 //! A value of fewer than 32 bits lies in the low bits of a row, and the bits above it may be anything. A destination
 //! shares no row with a source, unless they are the same register.
 
-use super::{Lowered, Lowering, malformed, unsupported};
+use super::{Lowered, Lowering, malformed};
 use crate::emulator::engine::instruction::{Role, Use};
+use crate::emulator::engine::lane_exit::{Condition, PerLane};
 use crate::emulator::engine::lanes::{Type, ternary, unary};
 use crate::emulator::engine::row::{RowId, row};
 use crate::emulator::engine::wave::{Scalar, sgpr};
@@ -13,7 +14,7 @@ use crate::emulator::ptx::syntax::{Operand, RegisterId};
 use crate::emulator::ptx::types::Ty;
 
 impl<'a> Lowering<'a> {
-    fn register(&self, id: RegisterId) -> &'a Register {
+    pub(super) fn register(&self, id: RegisterId) -> &'a Register {
         &self.function.registers[id as usize]
     }
 
@@ -28,8 +29,21 @@ impl<'a> Lowering<'a> {
     /// Its bits as a value of this type, if they are the same throughout the launch.
     pub fn constant(&self, operand: &Operand, ty: Ty) -> Option<u64> {
         let bits = match *operand {
-            Operand::Register(id) => match &self.register(id).home {
-                Home::Same(same) => self.constant(same, ty)?,
+            Operand::Register(id) => {
+                let bits = match &self.register(id).home {
+                    Home::Same(same) => self.constant(same, Ty::B64)?,
+                    &Home::Argument { offset, ty } => self.argument(offset, ty),
+                    Home::Sum(terms) => {
+                        let second = self.constant(&terms[1], Ty::B64)?;
+                        second.wrapping_add(self.constant(&terms[0], Ty::B64)?)
+                    }
+                    _ => return None,
+                };
+                bits & u64::MAX >> (64 - self.register(id).bits)
+            }
+            Operand::Special(ref name) => self.fixed_special(name)?,
+            Operand::Symbol(symbol, offset) => match self.address_of(symbol) {
+                (address, None) => address.wrapping_add_signed(offset),
                 _ => return None,
             },
             Operand::Integer(bits) => bits,
@@ -42,6 +56,20 @@ impl<'a> Lowering<'a> {
         Some(bits & u64::MAX >> (64 - ty.bits().min(64)))
     }
 
+    /// A value among the kernel's arguments, extended by its type.
+    pub(super) fn argument(&self, offset: u32, ty: Ty) -> u64 {
+        let given = self.launch.arguments.iter().skip(offset as usize);
+        let given = given.take(ty.bits() as usize / 8).rev();
+        let (bits, spare) = (
+            given.fold(0, |high, &byte| high << 8 | u64::from(byte)),
+            64 - ty.bits(),
+        );
+        match ty.is_signed() {
+            true => ((bits << spare) as i64 >> spare) as u64,
+            false => bits,
+        }
+    }
+
     /// An operand that has to be a constant.
     pub fn immediate(&self, operand: &Operand) -> Lowered<u64> {
         (self.constant(operand, Ty::B64)).map_or_else(|| malformed("needs a constant"), Ok)
@@ -51,6 +79,20 @@ impl<'a> Lowering<'a> {
     pub fn splat(&mut self, bits: u64, words: u16) -> RowId {
         self.flush();
         (self.splats).rows(Scalar::constant(bits), words, &mut self.part.ops)
+    }
+
+    /// Rows that hold one scalar register of the warp, or a pair, in every lane.
+    pub fn spread(&mut self, register: u8, words: u16) -> RowId {
+        self.flush();
+        (self.splats).rows(Scalar::pair(register), words, &mut self.part.ops)
+    }
+
+    /// A word that an exit reads, or an op that takes constants as they are.
+    pub fn per_lane(&mut self, operand: &Operand, ty: Ty, role: Role) -> Lowered<PerLane> {
+        Ok(match self.constant(operand, ty) {
+            Some(bits) => PerLane::Constant(bits as u32),
+            None => PerLane::Row(self.source_for(operand, ty, role)?),
+        })
     }
 
     /// The first row of a source of arithmetic. A wider register gives its low bits.
@@ -75,7 +117,14 @@ impl<'a> Lowering<'a> {
                     Ok(first)
                 }
             },
-            Operand::Special(_) | Operand::Symbol(..) => unsupported("that operand"),
+            Operand::Special(ref name) if ty.words() <= 2 => self.special(name, ty.words()),
+            Operand::Symbol(symbol, offset) if ty.words() <= 2 => {
+                let (address, frame) = self.address_of(symbol);
+                let address = address.wrapping_add_signed(offset) as u32;
+                let sum = unary(move |frame: u32| frame.wrapping_add(address));
+                let sum = self.step(sum, &[frame.unwrap_or(row::ZERO)]);
+                Ok(self.widened(sum, ty.words()))
+            }
             _ => malformed("has an operand that is no register or constant, where it needs one"),
         }
     }
@@ -133,6 +182,9 @@ impl<'a> Lowering<'a> {
     /// may be in it too.
     pub fn predicate(&mut self, operand: &Operand) -> Lowered<u8> {
         match *operand {
+            Operand::Special(ref name) if &**name == "is_explicit_cluster" => {
+                self.predicate(&Operand::Integer(self.launch.cluster.is_some().into()))
+            }
             Operand::Integer(0) => Ok(sgpr::ZERO),
             Operand::Integer(_) => Ok(sgpr::EXEC),
             Operand::Not(id) => {
@@ -150,9 +202,26 @@ impl<'a> Lowering<'a> {
                     let test = unary(|word: u32| word & 1 != 0);
                     Ok(self.step_with_masks(test, &[row], sgpr::ZERO).1)
                 }
-                Home::Same(ref same) => self.predicate(same),
+                _ => unreachable!("no predicate is folded"),
             },
         }
+    }
+
+    /// A predicate that decides what lanes do.
+    pub(super) fn condition(&mut self, operand: &Operand) -> Lowered<Condition> {
+        let earlier = self.part.reads.len();
+        let (mask, is_negated) = match *operand {
+            Operand::Not(id) => (self.predicate(&Operand::Register(id))?, true),
+            _ => (self.predicate(operand)?, false),
+        };
+        (self.part.reads[earlier..].iter_mut()).for_each(|read| read.role = Role::Control);
+        Ok(Condition { mask, is_negated })
+    }
+
+    /// 1 in the lanes of a mask, and 0 in the others.
+    pub fn row_of_mask(&mut self, mask: u8) -> RowId {
+        let bit = ternary(|(), (), is_set: bool| u32::from(is_set));
+        self.step_with_masks(bit, &[row::ZERO], mask).0
     }
 
     fn predicate_home(&self, operand: &Operand) -> Lowered<&'a Home> {
@@ -170,12 +239,11 @@ impl<'a> Lowering<'a> {
         match *self.predicate_home(operand)? {
             Home::Mask(own) => self.write_mask(own, mask),
             Home::Rows(own) => {
-                let bit = ternary(|(), (), is_set: bool| u32::from(is_set));
-                let (value, _) = self.step_with_masks(bit, &[row::ZERO], mask);
+                let value = self.row_of_mask(mask);
                 self.part.writes.push(Use::rows(own, 1));
                 self.copy(value, own, 1);
             }
-            Home::Same(_) => {}
+            _ => unreachable!("no predicate is folded"),
         }
         Ok(())
     }

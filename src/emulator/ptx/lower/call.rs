@@ -1,0 +1,273 @@
+//! Calls, returns and the stack.
+//!
+//! The caller copies its arguments to the program's transfer rows, after the address to return to, and the callee
+//! copies them out. Results go the other way.
+
+use super::memory::Place;
+use super::{Lowered, Lowering, Refusal, malformed, unsupported};
+use crate::emulator::engine::access::{Address, Purpose, Transfer};
+use crate::emulator::engine::instruction::{Kind, Role, Use};
+use crate::emulator::engine::lane_exit::{LaneExit, PerLane};
+use crate::emulator::engine::lanes::{plain_binary, plain_unary};
+use crate::emulator::engine::op::Exit;
+use crate::emulator::engine::row::RowId;
+use crate::emulator::engine::wave::Scalar;
+use crate::emulator::ptx::module::function_address;
+use crate::emulator::ptx::parse::ENTER;
+use crate::emulator::ptx::program::STACK_ALIGNMENT;
+use crate::emulator::ptx::syntax::{Operand, Symbol};
+use crate::emulator::ptx::types::{Space, Ty};
+use std::collections::HashMap;
+use std::ops::Range;
+
+/// The places among a function's [link rows](crate::emulator::ptx::program::Function::link_rows).
+const RETURN_ADDRESS: RowId = 0;
+const CALLERS_STACK: RowId = 1;
+pub const FRAME: RowId = 2;
+
+pub fn lower(cx: &mut Lowering) -> Lowered {
+    let is_kernel = cx.function.start == 0;
+    match cx.name {
+        ENTER if is_kernel => Ok(()),
+        ENTER => cx.enter(),
+        "ret" | "call" => {
+            cx.accept("uni");
+            match cx.name {
+                "call" => cx.call(),
+                _ if is_kernel => {
+                    cx.exit(Exit::End);
+                    Ok(())
+                }
+                _ => cx.leave(),
+            }
+        }
+        "alloca" | "stacksave" | "stackrestore" => cx.move_stack(),
+        _ => Err(Refusal::Opcode),
+    }
+}
+
+/// A stack that has overflowed stays beyond its end.
+fn aligned(address: u32, alignment: u64) -> u32 {
+    (address.checked_next_multiple_of(alignment as u32)).unwrap_or(1 << 31)
+}
+
+impl Lowering<'_> {
+    fn stack_pointer(&self) -> RowId {
+        (self.launch.kernel.stack_pointer).expect("a program that moves its stack has one")
+    }
+
+    fn enter(&mut self) -> Lowered {
+        let (function, link) = (self.function, self.function.rows.start);
+        self.copy(self.launch.kernel.transfer, link + RETURN_ADDRESS, 1);
+        if function.moves_stack {
+            self.copy(self.stack_pointer(), link + CALLERS_STACK, 1);
+        }
+        if function.is_recursive {
+            let (alignment, stack) = (function.frame_alignment, self.stack_pointer());
+            let frame = self.step(plain_unary(move |top| aligned(top, alignment)), &[stack]);
+            self.copy(frame, link + FRAME, 1);
+            self.advance_stack(link + FRAME, function.frame_bytes as i64);
+        }
+        self.receive(&function.params)
+    }
+
+    fn leave(&mut self) -> Lowered {
+        let (function, link) = (self.function, self.function.rows.start);
+        self.send(&function.results)?;
+        if function.moves_stack {
+            self.copy(link + CALLERS_STACK, self.stack_pointer(), 1);
+        }
+        self.transfer_control(PerLane::Row(link + RETURN_ADDRESS), -1);
+        Ok(())
+    }
+
+    fn transfer_control(&mut self, targets: PerLane, calls: i32) {
+        self.part.kind = Some(Kind::Branch);
+        self.exit(Exit::Lanes(LaneExit::Jump { targets, calls }));
+    }
+
+    fn call(&mut self) -> Lowered {
+        let [results, callee, arguments] = self.operands()?;
+        let (module, program, own) = (self.launch.module, self.launch.kernel, self.function);
+        let direct = match *callee {
+            Operand::Symbol(Symbol::Function(index), 0) => {
+                let declared = &module.functions[index as usize];
+                if declared.arguments.is_some() {
+                    return malformed("names a kernel, which only a launch can start");
+                } else if declared.body.is_none() {
+                    self.send(arguments.elements())?;
+                    self.call_external(&declared.name, arguments.elements())?;
+                    return self.receive(results.elements());
+                }
+                program.functions.iter().find(|it| it.declared == index)
+            }
+            Operand::Register(_) => None,
+            _ => return malformed("needs a function, or a register with the address of one"),
+        };
+        let saves = own.is_recursive && direct.is_none_or(|it| it.component == own.component);
+        let saved_bytes = (4 * own.rows.len() as u64).next_multiple_of(STACK_ALIGNMENT) as i64;
+        if saves {
+            self.spill(own.rows.clone(), self.on_stack(), true);
+            self.next_part();
+            self.advance_stack(self.stack_pointer(), saved_bytes);
+        }
+        self.send(arguments.elements())?;
+        let back = self.splat(self.part_pc() + 1, 1);
+        self.copy(back, program.transfer, 1);
+        let targets = match direct {
+            Some(function) => PerLane::Constant(function.start as u32),
+            None => self.entries_of(callee)?,
+        };
+        self.transfer_control(targets, 1);
+        if saves {
+            self.advance_stack(self.stack_pointer(), -saved_bytes);
+            self.next_part();
+            self.spill(own.rows.clone(), self.on_stack(), false);
+            self.next_part();
+        }
+        self.receive(results.elements())
+    }
+
+    /// Where the functions start that a register points to.
+    fn entries_of(&mut self, pointer: &Operand) -> Lowered<PerLane> {
+        let callable = self.launch.kernel.functions[1..].iter();
+        let starts: HashMap<u64, u32> = callable
+            .map(|function| (function_address(function.declared), function.start as u32))
+            .collect();
+        let pointers = self.source_for(pointer, Ty::B64, Role::Control)?;
+        Ok(self.look_up(pointers, 2, move |address| {
+            let nothing = || {
+                format!("a call goes to address {address:#x}, where the module defines no function")
+            };
+            starts.get(&address).copied().ok_or_else(nothing)
+        }))
+    }
+
+    /// Each operand of a list, with its transfer rows.
+    pub(super) fn slots<'o>(&self, list: &'o [Operand]) -> Vec<(&'o Operand, Range<RowId>)> {
+        let first = self.launch.kernel.transfer + 1;
+        let rows = |words: Range<u64>| first + words.start as RowId..first + words.end as RowId;
+        Vec::from_iter(
+            self.function
+                .slots(list)
+                .map(|(operand, words)| (operand, rows(words))),
+        )
+    }
+
+    /// Copies operands to the transfer rows.
+    fn send(&mut self, list: &[Operand]) -> Lowered {
+        let registers = self.move_variables(list, true)?;
+        for (operand, rows) in registers {
+            let ty = self.register_bits(operand).and_then(Ty::of_bits);
+            let from = self.source(operand, ty.unwrap_or(Ty::B64))?;
+            self.part
+                .writes
+                .push(Use::rows(rows.start, rows.len() as u16));
+            self.copy(from, rows.start, rows.len() as u16);
+        }
+        Ok(())
+    }
+
+    /// Copies the transfer rows to operands.
+    fn receive(&mut self, list: &[Operand]) -> Lowered {
+        let registers = self.move_variables(list, false)?;
+        for (operand, rows) in registers {
+            let ty = self.register_bits(operand).and_then(Ty::of_bits);
+            self.part
+                .reads
+                .push(Use::rows(rows.start, rows.len() as u16));
+            self.write(operand, ty.unwrap_or(Ty::B64), rows.start)?;
+        }
+        Ok(())
+    }
+
+    /// Moves those of a list that lie in local memory, in a part of their own, and gives the others.
+    fn move_variables<'o>(
+        &mut self,
+        list: &'o [Operand],
+        loads: bool,
+    ) -> Lowered<Vec<(&'o Operand, Range<RowId>)>> {
+        let is_variable = |it: &(&Operand, _)| matches!(it.0, Operand::Symbol(Symbol::Own(_), _));
+        let (variables, others): (Vec<_>, _) = self.slots(list).into_iter().partition(is_variable);
+        if variables.is_empty() {
+            return Ok(others);
+        }
+        if !self.part.is_empty() || self.pending.is_some() {
+            self.next_part();
+        }
+        for (operand, rows) in variables {
+            if !matches!(operand, Operand::Symbol(symbol, _) if self.space_of(*symbol) == Space::Local)
+            {
+                return unsupported(
+                    "an argument that is neither a register nor a call's own `.param`",
+                );
+            }
+            let place = self.place(operand, Space::Local)?;
+            self.spill(rows, place, !loads);
+        }
+        self.next_part();
+        Ok(others)
+    }
+
+    /// Stores rows to local memory, or loads them from there.
+    fn spill(&mut self, rows: Range<RowId>, mut place: Place, stores: bool) {
+        let used = Use::rows(rows.start, rows.len() as u16);
+        match stores {
+            true => self.part.reads.push(used.with_role(Role::Stored)),
+            false => self.part.writes.push(used),
+        }
+        for first in rows.clone().step_by(4) {
+            let transfer = match stores {
+                true => Transfer::Store { from: first },
+                false => Transfer::Load {
+                    to: first,
+                    purpose: Purpose::Data,
+                },
+            };
+            let bytes = 4 * u32::from(rows.end - first).min(4);
+            self.unaligned_access(place, bytes, transfer, super::memory::Consistency::WEAK);
+            place.offset += i64::from(bytes);
+        }
+        self.part.kind = None;
+    }
+
+    fn on_stack(&self) -> Place {
+        let address = Address::Private {
+            base: Scalar::constant(0),
+            lanes: Some(self.stack_pointer()),
+        };
+        Place { address, offset: 0 }
+    }
+
+    /// Sets the stack pointer to so many bytes after what a row holds.
+    fn advance_stack(&mut self, from: RowId, bytes: i64) {
+        let advance =
+            move |top: u32| aligned(top.saturating_add_signed(bytes as i32), STACK_ALIGNMENT);
+        let top = self.step(plain_unary(advance), &[from]);
+        self.copy(top, self.stack_pointer(), 1);
+    }
+
+    fn move_stack(&mut self) -> Lowered {
+        let (ty, stack) = (self.ty()?, self.stack_pointer());
+        match (self.name, &self.instruction.operands[..]) {
+            ("stacksave", [saved]) if ty.bits() >= 32 => self.write(saved, Ty::U32, stack),
+            ("stackrestore", [saved]) => {
+                let saved = self.source(saved, Ty::U32)?;
+                self.advance_stack(saved, 0);
+                Ok(())
+            }
+            ("alloca", [pointer, bytes, alignment @ ..]) if alignment.len() <= 1 => {
+                let alignment = alignment.first().map_or(Ok(8), |it| self.immediate(it))?;
+                if !alignment.is_power_of_two() || alignment > 1 << 23 {
+                    return malformed("needs an alignment that is a power of two up to 2^23");
+                }
+                let bytes = self.source(bytes, Ty::U32)?;
+                let start = self.step(plain_unary(move |top| aligned(top, alignment)), &[stack]);
+                let end = self.step(plain_binary(u32::saturating_add), &[start, bytes]);
+                self.advance_stack(end, 0);
+                self.write(pointer, Ty::U32, start)
+            }
+            _ => malformed("has the wrong operands"),
+        }
+    }
+}
