@@ -21,7 +21,7 @@ Examples:
     group = clap::ArgGroup::new("demanded").args(["require", "device"]).multiple(true)
 )]
 pub struct InspectArgs {
-    /// Device images, programs, libraries, objects, archives, or directories of them
+    /// Device images, programs, libraries, objects, archives, or directories of them; launch files and recordings
     #[arg(required = true, value_name = "PATH")]
     pub paths: Vec<PathBuf>,
 

@@ -6,6 +6,7 @@ pub mod doctor;
 mod finding;
 pub mod info;
 pub mod inspect;
+pub mod launch_file;
 mod palette;
 mod profile;
 pub mod progress;

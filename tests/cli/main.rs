@@ -7,6 +7,7 @@ mod emulator;
 mod files;
 mod info;
 mod inspect;
+mod launch_files;
 mod manual;
 mod openmp;
 mod record;

@@ -37,6 +37,7 @@ fn main() -> ExitCode {
     let mut trials = Vec::new();
     for (need, present, tests) in [
         ("cuda", has_gpu, scenarios::launch::ALL),
+        ("cuda", has_gpu, scenarios::launch_files::ALL),
         ("cuda", has_gpu, scenarios::guards::ALL),
         ("cuda", has_gpu, driver::ANY_GPU),
         ("sm_90", is_sm_90, driver::SM_90),

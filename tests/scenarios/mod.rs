@@ -33,6 +33,7 @@ macro_rules! scenarios {
 
 pub mod guards;
 pub mod launch;
+pub mod launch_files;
 pub mod openmp;
 pub mod services;
 

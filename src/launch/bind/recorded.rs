@@ -1,17 +1,16 @@
-//! Makes buffers of a recording's memory and variables, and an argument block of its parameters.
+//! Makes buffers of a recording's memory and variables.
 //!
 //! An allocation may hold many of the program's arrays, and nothing says where one ends. So it is cut wherever a
 //! named buffer begins, and wherever `--view` says that one ends.
 
 use super::buffer::{Buffer, RecordedBuffer};
 use super::kernel::{KernelFile, Selected};
-use super::syntax::{Arrays, pointer, shape_and_type};
+use super::syntax::{Arrays, shape_and_type};
 use super::typecheck;
 use crate::backends::Region;
 use crate::data::{Array, ElementType, shape_text};
 use crate::fail;
-use crate::image::{Image, Kernel, Param, demangle};
-use crate::launch::blob::{Blob, Place};
+use crate::image::{Image, demangle};
 use crate::launch::file::{Memory, Recorded, Variable};
 use crate::launch::openmp;
 use crate::launch::request::Request;
@@ -64,13 +63,8 @@ pub fn buffers(
         return Ok(Vec::new());
     };
     let mut cutter = Cutter {
-        recorded,
-        arrays,
-        views: HashMap::new(),
         declared: declared_types(request, kernels, recorded),
-        default: None,
-        buffers: Vec::new(),
-        names: HashSet::new(),
+        ..Cutter::new(recorded, arrays)
     };
     request
         .views
@@ -82,8 +76,7 @@ pub fn buffers(
             (cutter.buffers).extend(main.iter().filter(is_memory).map(Buffer::as_input));
             cutter.names = cutter.buffers.iter().map(|it| it.name.clone()).collect();
         }
-        None => (recorded.keys.memory.iter().enumerate())
-            .try_for_each(|(index, memory)| cutter.cut(memory, format!("memory{index}")))?,
+        None => cutter.cut_all()?,
     }
     let mut originals = HashMap::new();
     for (step, variable) in variables(request, kernels) {
@@ -103,6 +96,13 @@ pub fn buffers(
         );
     }
     Ok(cutter.buffers)
+}
+
+/// The buffers of a recording's memory where nothing gives them a type.
+pub fn plain_buffers(recorded: &Recorded) -> Result<Vec<Buffer>> {
+    let mut arrays = Arrays::default();
+    let mut cutter = Cutter::new(recorded, &mut arrays);
+    cutter.cut_all().map(|()| cutter.buffers)
 }
 
 /// The recorded variables that the launches' images have, each with the position of a launch from its image.
@@ -184,6 +184,18 @@ fn declared_types(
 }
 
 impl<'a> Cutter<'a> {
+    fn new(recorded: &'a Recorded, arrays: &'a mut Arrays) -> Self {
+        Self {
+            recorded,
+            arrays,
+            views: HashMap::new(),
+            declared: HashMap::new(),
+            default: None,
+            buffers: Vec::new(),
+            names: HashSet::new(),
+        }
+    }
+
     fn take_view(&mut self, text: &'a str) -> Result<()> {
         let (name, form) = text.split_once('=').unwrap_or(("", text));
         let (shape, element) = shape_and_type(form).ok().with_context(|| {
@@ -203,6 +215,11 @@ impl<'a> Cutter<'a> {
             );
         }
         Ok(())
+    }
+
+    fn cut_all(&mut self) -> Result<()> {
+        let mut all = self.recorded.keys.memory.iter().enumerate();
+        all.try_for_each(|(index, memory)| self.cut(memory, format!("memory{index}")))
     }
 
     /// `unnamed` is for the bytes ahead of the first named buffer.
@@ -294,65 +311,4 @@ impl<'a> Cutter<'a> {
         self.default = default;
         Ok(())
     }
-}
-
-/// The argument block, with the addresses of the recording. An empty parameter is left for a runtime to fill.
-pub fn arguments(params: &[String], kernel: &Kernel, recorded: Option<&Recorded>) -> Result<Blob> {
-    let parse = |(index, text): (usize, &String)| {
-        param(text, recorded).with_context(|| format!("parameter {index} of `params`"))
-    };
-    let mut values: Vec<_> = (params.iter().enumerate().map(parse)).collect::<Result<_>>()?;
-    let sizes = values.iter().map(|value| value.bytes.len());
-    let fits = |(size, param): (usize, &Param)| [0, param.size as usize].contains(&size);
-    if kernel.params_are_unlisted && sizes.clone().eq([kernel.argument_bytes as usize]) {
-        return Ok(values.remove(0));
-    }
-    if values.len() != kernel.params.len() || !sizes.clone().zip(&kernel.params).all(fits) {
-        let wanted: Vec<_> = kernel.params.iter().map(|param| param.size).collect();
-        fail!(
-            Refused,
-            "the recorded parameters have [{}] bytes, and those of {} have [{}]; give a kernel with other parameters \
-             its own arguments, such as i32=7 ptr=arg1",
-            some_of(&Vec::from_iter(sizes), ", "),
-            kernel.demangled(),
-            some_of(&wanted, ", ")
-        );
-    }
-    let mut block = Blob::for_params(&kernel.params);
-    for (param, value) in kernel.params.iter().zip(values) {
-        block.put(param.offset as usize, value);
-    }
-    Ok(block)
-}
-
-fn param(text: &str, recorded: Option<&Recorded>) -> Result<Blob> {
-    let mut whole = Blob::default();
-    for word in text.split_whitespace() {
-        let part = match word.strip_prefix("ptr=") {
-            Some(target) => {
-                let blob = pointer(target)?;
-                let address = match (&blob.pointers[..], recorded) {
-                    ([(_, Place::Buffer { name, offset })], Some(recorded)) => {
-                        (recorded.address_of(name)).map(|at| at.wrapping_add_signed(*offset))
-                    }
-                    _ => None,
-                };
-                address.map_or(blob, Blob::from)
-            }
-            None => (hexadecimal(word).map(Blob::from)).with_context(|| {
-                format!("`{word}` is neither pairs of hexadecimal digits nor ptr=NAME")
-            })?,
-        };
-        whole.put(whole.bytes.len(), part);
-    }
-    Ok(whole)
-}
-
-fn hexadecimal(word: &str) -> Option<Vec<u8>> {
-    let digit = |byte: u8| char::from(byte).to_digit(16);
-    let (pairs, []) = word.as_bytes().as_chunks() else {
-        return None;
-    };
-    let byte = |&[high, low]: &[u8; 2]| Some((digit(high)? << 4 | digit(low)?) as u8);
-    pairs.iter().map(byte).collect()
 }

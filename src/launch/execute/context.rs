@@ -3,7 +3,7 @@
 use super::instance::Instance;
 use super::transfer::Snapshot;
 use crate::backends::select::{self, Choice, Selector};
-use crate::backends::{Device, ModuleId};
+use crate::backends::{Device, DeviceInfo, ModuleId};
 use crate::finding::Completion;
 use crate::image::Image;
 use crate::launch::bind::buffer::Buffer;
@@ -123,7 +123,7 @@ impl Context {
 
     /// Chooses a device that can run every launch, and loads their kernels.
     fn load_all(&mut self, request: &Request, files: &Files) -> Result<(Choice, Vec<Function>)> {
-        let fits = |device: &_| {
+        let fits = |device: &DeviceInfo| {
             files.iter().try_for_each(|((path, _), file)| {
                 file.best_for(device)
                     .map(drop)
@@ -134,7 +134,25 @@ impl Context {
             })
         };
         let (selector, vendors) = (request.device.as_ref(), files[0].1.vendors());
-        let choice = select::choose_within(selector, &vendors, request.timeout, &fits)?;
+        let mut choice = select::choose_within(selector, &vendors, request.timeout, &fits)?;
+        // PTX would otherwise get the oldest processor that runs it, whose limits the launch may pass.
+        if let Some(recorded) = &request.recorded
+            && choice.device.is_emulated()
+        {
+            let arch = recorded.keys.source.target.split(':').next();
+            let is_alike = |device: &DeviceInfo| {
+                Some(&*device.arch) == arch
+                    && selector.is_none_or(|selector| selector.matches(device))
+                    && fits(device).is_ok()
+            };
+            let alike = choice
+                .backend
+                .devices()
+                .into_iter()
+                .flatten()
+                .find(is_alike);
+            choice.device = alike.unwrap_or(choice.device);
+        }
         self.reserve(request, &choice);
         let mut loaded = HashMap::new();
         for (source, file) in files {

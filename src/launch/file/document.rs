@@ -108,8 +108,17 @@ impl Document {
     fn parse<T: DeserializeOwned>(&self, text: &str) -> Result<T> {
         toml::from_str(text).map_err(|error| {
             let message = error.message().replacen(" field `", " key `", 1);
+            let hint = match &*message {
+                "invalid type: map, expected a sequence" => {
+                    "; put its name in double brackets, as in [[launch]]"
+                }
+                _ if message.contains("`kernel`, `args`") => {
+                    "; keys for all launches go above the first [[launch]]"
+                }
+                _ => "",
+            };
             let offset = error.span().map(|span| span.start);
-            anyhow!("{}: {message}", self.place_of(offset))
+            anyhow!("{}: {message}{hint}", self.place_of(offset))
         })
     }
 

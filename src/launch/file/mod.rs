@@ -11,5 +11,4 @@ pub use document::{Document, FILE_NAME};
 pub use format::{Launch, LaunchFile, Memory, Source, Variable, launch_prefix};
 pub use recorded::{DEFAULT_MAX_BYTES, Recorded};
 pub use value::{Pairs, Value, Values};
-#[allow(unused_imports)]
 pub use writer::{RecordedLaunch, RecordingWriter};

@@ -76,11 +76,25 @@ impl<T: ToString, const ARE_PAIRS: bool> FromIterator<T> for Values<ARE_PAIRS> {
 
 impl<'de, const ARE_PAIRS: bool> Deserialize<'de> for Values<ARE_PAIRS> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self::default())
+        let given = Spanned::<Given<ARE_PAIRS>>::deserialize(deserializer)?;
+        let (start, Given(mut values)) = (given.span().start, given.into_inner());
+        // A lone string has no offset yet, and would pass for a flag's.
+        values
+            .iter_mut()
+            .for_each(|value| _ = value.offset.get_or_insert(start));
+        Ok(Self(values))
     }
 }
 
-impl<'de, const ARE_PAIRS: bool> Visitor<'de> for Values<ARE_PAIRS> {
+struct Given<const ARE_PAIRS: bool>(Vec<Value>);
+
+impl<'de, const ARE_PAIRS: bool> Deserialize<'de> for Given<ARE_PAIRS> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self(Vec::new()))
+    }
+}
+
+impl<'de, const ARE_PAIRS: bool> Visitor<'de> for Given<ARE_PAIRS> {
     type Value = Self;
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -91,7 +105,7 @@ impl<'de, const ARE_PAIRS: bool> Visitor<'de> for Values<ARE_PAIRS> {
     }
 
     fn visit_str<E>(self, text: &str) -> Result<Self, E> {
-        Ok(Self::from_iter([text]))
+        Ok(Self(vec![Value::new(text)]))
     }
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut array: A) -> Result<Self, A::Error> {

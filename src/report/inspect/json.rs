@@ -2,6 +2,7 @@
 //! never all in memory.
 
 use crate::inspect::{Encoder, FileReport, ImageReport, Output, Verdict};
+use crate::launch::Description;
 use crate::report::Console;
 use crate::report::console::SCHEMA;
 use anyhow::Result;
@@ -19,14 +20,16 @@ pub struct JsonStream<'a> {
 }
 
 impl<'a> JsonStream<'a> {
-    pub fn new(console: &'a Console) -> Self {
-        Self {
+    pub fn new(console: &'a Console, launch_files: &[Description]) -> Result<Self> {
+        let launch_files = serde_json::to_string(launch_files)?;
+        Ok(Self {
             console,
             is_terminal: console.is_terminal(),
-            pending: format!(r#"{{"schema":{SCHEMA},"files":["#).into(),
+            pending: format!(r#"{{"schema":{SCHEMA},"launch_files":{launch_files},"files":["#)
+                .into(),
             has_file: false,
             has_image: false,
-        }
+        })
     }
 
     fn flush_with(&mut self, more: &[u8]) -> Result<()> {

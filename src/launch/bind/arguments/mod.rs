@@ -2,6 +2,7 @@
 
 mod bound;
 mod descriptor;
+mod raw;
 mod triton;
 mod unlisted;
 mod usage;
@@ -9,7 +10,7 @@ mod usage;
 use super::buffer::{self, Buffer};
 use super::kernel::Selected;
 use super::syntax::{Argument, Arrays, Parser, by_value};
-use super::{recorded, typecheck};
+use super::typecheck;
 use crate::arch::Vendor;
 use crate::backends::select::Selector;
 use crate::data::{Array, ElementType};
@@ -90,7 +91,7 @@ impl Call {
         };
         let (mut bound, mut pending) = (Vec::new(), Vec::new());
         if let Some(params) = &launch.params {
-            call.arguments = recorded::arguments(params, kernel, request.recorded.as_deref())?;
+            call.arguments = raw::arguments(params, kernel, request.recorded.as_deref())?;
         } else if call.uses_scratch {
             call.bind_scratch(params)?;
         } else {

@@ -1,0 +1,257 @@
+//! What can be done with a recording, and what is refused of one that comes from a stranger.
+
+use super::emulate;
+use crate::scenarios::launch_files::{Folder, USUAL, floats};
+use crate::scenarios::printed;
+use crate::support::run;
+use serde_json::json;
+use std::fs;
+use std::os::unix::fs::symlink;
+
+/// `saxpy` on 1, 2, 3, 4 and four ones, which lie in one allocation with four more numbers behind them. The
+/// parameters are split so that nothing gives the buffers a type.
+fn saxpy(result: [f32; 4]) -> Folder {
+    let folder = Folder::new("hsaco");
+    fs::copy("examples/saxpy.hsaco", folder.at("saxpy.hsaco")).unwrap();
+    let memory = |y| {
+        [(
+            USUAL,
+            floats([[1.0, 2.0, 3.0, 4.0], y, [9.0; 4]].as_flattened()),
+        )]
+    };
+    folder.write_data("before.data", 4096, &memory([1.0; 4]));
+    folder.write_data("after.data", 4096, &memory(result));
+    let text = format!(
+        r#"format = 1
+[[launch]]
+file = "saxpy.hsaco"
+block = 4
+params = ["04000000", "00000040", "ptr=x", "ptr=y+0"]
+[recording]
+before = "before.data"
+after = "after.data"
+source = {{ device = "a GPU", target = "gfx90a" }}
+memory = [{{ address = "{USUAL:#x}", bytes = 48, buffers = {{ x = 0, y = 16 }} }}]
+"#
+    );
+    folder.write("launch.toml", text);
+    folder
+}
+
+const RIGHT: [f32; 4] = [3.0, 5.0, 7.0, 9.0];
+
+#[test]
+fn recorded_bytes_can_be_viewed_saved_and_expected() {
+    let folder = saxpy(RIGHT);
+    let (dir, saved) = (folder.at(""), folder.at("y.bin"));
+    let line = format!("{dir} --view y=2x2xf32 --print y --save y={saved} --check --json");
+    let report = emulate(&line).exits(0).valid("run");
+    assert_eq!(*printed(&report, "y"), json!(RIGHT));
+    assert_eq!(fs::read(saved).unwrap(), floats(&RIGHT));
+    let shapes =
+        [0, 1, 2].map(|at| ["name", "type", "bytes"].map(|key| &report["buffers"][at][key]));
+    assert_eq!(
+        json!(shapes),
+        json!([["x", "f32", 16], ["y", "f32", 16], ["y_rest", "u8", 16]])
+    );
+    assert!(
+        report["not_checked"]
+            .to_string()
+            .contains("overruns between neighbours")
+    );
+
+    emulate(&format!("{dir} --view y=4xf32 --expect y=3,5,7,8"))
+        .exits(1)
+        .says("y differs from --expect");
+    emulate(&format!("{dir} --view y=9xf32"))
+        .exits(2)
+        .says("ends 32 bytes after its start");
+    emulate(&format!("{dir} --view z=f32"))
+        .exits(2)
+        .says("no buffer named `z`");
+    emulate(&format!("{dir} --save y={}", folder.at("after.data")))
+        .exits(2)
+        .says("a part of the recording");
+}
+
+#[test]
+fn a_tolerance_needs_a_type() {
+    let folder = saxpy([3.0, 5.0, 7.0, 9.001]);
+    let dir = folder.at("");
+    emulate(&dir)
+        .exits(1)
+        .says("y differs from the recording")
+        .says("--view y=TYPE");
+    // The bytes differ by less than this.
+    emulate(&format!("{dir} --atol 255")).exits(1);
+    emulate(&format!("{dir} --view f32 --rtol 1e-3"))
+        .exits(0)
+        .says("ok: all memory is as recorded");
+    emulate(&format!("{dir} --view f32 --rtol 1e-5"))
+        .exits(1)
+        .says("y[3] is 9, expected 9.001");
+    emulate(&format!("{dir} --view f32 --atol 100"))
+        .exits(1)
+        .says("empty-check");
+    folder.edit("ptr=x", "ptr=x+0");
+    emulate(&format!("{dir} --rtol 1e-3"))
+        .exits(2)
+        .says("--view y=bf16");
+}
+
+#[test]
+fn a_launch_that_changed_nothing_shows_nothing() {
+    let folder = saxpy([1.0; 4]);
+    folder.edit("04000000", "00000000");
+    emulate(&folder.at(""))
+        .exits(1)
+        .says("the recorded launch changed none of the memory");
+    emulate(&format!("{} --ignore all", folder.at("")))
+        .exits(0)
+        .says("no result was checked");
+    // Nor does a check that leaves out all that changed.
+    let folder = saxpy(RIGHT);
+    emulate(&format!("{} --ignore y", folder.at("")))
+        .exits(1)
+        .says("empty-check");
+}
+
+#[test]
+fn other_kernels_run_over_the_recorded_memory() {
+    let folder = saxpy([1.0, 2.0, 3.0, 4.0]);
+    folder.edit("00000040", "0000803f");
+    folder.write_data(
+        "before.data",
+        4096,
+        &[
+            (USUAL, floats(&[1.0, 2.0, 3.0, 4.0])),
+            (USUAL + 32, floats(&[9.0; 4])),
+        ],
+    );
+    let (dir, kernels) = (folder.at(""), folder.at("kernels"));
+    emulate(&format!("{dir} --with {kernels} -k copy_bytes"))
+        .exits(2)
+        .says("have [4, 4, 8, 8] bytes");
+    // With `a` 1 and `y` zeros, a copy gives the same.
+    emulate(&format!(
+        "{dir} --with {kernels} -k copy_bytes ptr=y ptr=x u32=16"
+    ))
+    .exits(0)
+    .says("as recorded");
+    let text = "format = 1\n[[launch]]\nfile = 'kernels'\nkernel = 'copy_bytes'\nblock = 2\n\
+                args = ['ptr=y', 'ptr=x', 'u32=16']";
+    let copy = folder.write("copy.toml", text);
+    emulate(&format!("{dir} --against {copy}"))
+        .exits(0)
+        .says("as recorded, both sides agree");
+    folder.write("copy.toml", text.replace("u32=16", "u32=12"));
+    emulate(&format!("{copy} --against {dir}"))
+        .exits(1)
+        .says("y differs from");
+}
+
+#[test]
+fn inspect_describes_a_recording() {
+    let folder = saxpy(RIGHT);
+    folder.edit(
+        "[recording]",
+        "[recording]\nnot-replayable = [\"it reads a \\u001b[1mtexture\"]",
+    );
+    let dir = folder.at("");
+    let report = run(&format!("offload inspect {dir} --json"))
+        .exits(0)
+        .valid("inspect");
+    let y = json!({"name": "y", "is_variable": false, "address": USUAL + 16, "bytes": 32, "changed_bytes": 8});
+    assert_eq!(report["launch_files"][0]["recorded"][1], y);
+    assert_eq!(report["files"].as_array().unwrap().len(), 1);
+    let warning = r"not faithful: it reads a \u{1b}[1mtexture";
+    run(&format!("offload inspect {dir}"))
+        .exits(0)
+        .says("48 bytes from a GPU")
+        .says(warning);
+    emulate(&dir).exits(0).says(warning);
+}
+
+#[test]
+fn paths_stay_inside_the_folder() {
+    let outside = saxpy(RIGHT);
+    let up = format!("../{}/", outside.path().file_name().unwrap().display());
+    for (from, to) in [
+        ("\"saxpy", format!("\"{}saxpy", outside.at(""))),
+        ("\"after", format!("\"{up}after")),
+        (
+            "format = 1",
+            format!("format = 1\nbuffers = ['z:48xu8=@{up}tables']"),
+        ),
+        (
+            "format = 1",
+            format!("format = 1\nagainst = '{up}saxpy.hsaco'"),
+        ),
+    ] {
+        let folder = saxpy(RIGHT);
+        folder.edit(from, &to);
+        emulate(&folder.at("launch.toml"))
+            .exits(2)
+            .says("must stay inside it");
+    }
+    for (link, target) in [
+        ("before.data", "before.data"),
+        ("launch.toml", "launch.toml"),
+        ("saxpy.json", "tables"),
+    ] {
+        let folder = saxpy(RIGHT);
+        _ = fs::remove_file(folder.at(link));
+        symlink(outside.at(target), folder.at(link)).unwrap();
+        emulate(&folder.at("")).exits(2).says("must stay inside it");
+    }
+    outside.edit("format = 1", "format = 1\nsave = 'y=y.npy'");
+    emulate(&outside.at(""))
+        .exits(2)
+        .says("may not choose files to write");
+}
+
+#[test]
+fn sizes_and_damage_are_refused() {
+    for (from, to, message) in [
+        (
+            "bytes = 48",
+            "bytes = 1099511627776",
+            "1 TiB of memory, and the limit is 4 GiB",
+        ),
+        (
+            "bytes = 48",
+            "bytes = 9223372036854775807",
+            "beyond the addresses",
+        ),
+        ("y = 16", "y = 48", "y begins at byte 48"),
+        (
+            "[{",
+            "[{ address = '0x7e3a00200008', bytes = 1 }, {",
+            "overlap other memory",
+        ),
+        ("00000040", "0000004", "neither pairs of hexadecimal digits"),
+    ] {
+        let folder = saxpy(RIGHT);
+        folder.edit(from, to);
+        emulate(&folder.at("")).exits(2).says(message);
+    }
+    let folder = saxpy(RIGHT);
+    let (dir, sound) = (folder.at(""), fs::read(folder.at("before.data")).unwrap());
+    emulate(&format!("{dir} --max-size 47"))
+        .exits(2)
+        .says("the limit is 47 bytes");
+    // A frame that unpacks to far more than its entry says.
+    folder.write_data("before.data", 4096, &[(USUAL, vec![0; 1 << 20])]);
+    let mut bomb = fs::read(folder.at("before.data")).unwrap();
+    let length = bomb.len() - 16;
+    bomb[length..][..4].copy_from_slice(&48u32.to_le_bytes());
+    for damaged in [&sound[..sound.len() - 3], &bomb, &[0; 64]] {
+        folder.write("before.data", damaged);
+        let report = emulate(&format!("{dir} --json")).exits(2).json();
+        assert!(
+            report["error"]["message"]
+                .to_string()
+                .contains("before.data is damaged")
+        );
+    }
+}
