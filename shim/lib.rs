@@ -3,7 +3,7 @@
 //! It counts launches, notes where images are, and holds back a wanted launch while it answers the recorder's
 //! questions. All else is the recorder's work. A panic would end the program, so nothing here may panic.
 
-#![allow(unsafe_code, dead_code)]
+#![allow(unsafe_code)]
 
 mod cuda;
 mod hsa;

@@ -5,7 +5,7 @@
 
 use super::wire::{Wire, message};
 use std::cell::UnsafeCell;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 /// The variable that holds the name of the recorder's abstract socket.
 pub const SOCKET_VARIABLE: &str = "OFFLOAD_RECORDER";
@@ -33,9 +33,14 @@ unsafe impl Sync for Board {}
 
 #[repr(C)]
 pub struct Slot {
-    /// Counted only under `--list`.
+    /// This and the next three are counted only under `--list`.
     pub launches: AtomicU64,
     pub launches_in_graphs: AtomicU64,
+    /// Which of its kernel's launches was the first with this geometry, counting from 1.
+    pub first: AtomicU64,
+    /// With any geometry. It is kept in the kernel's first slot, whose index is `kernel`.
+    pub kernel_launches: AtomicU64,
+    pub kernel: AtomicUsize,
     pub is_wanted: AtomicBool,
 }
 

@@ -99,8 +99,13 @@ impl Recorder {
 
     /// Counts one launch, and says whether to [`offer`](Self::offer) it.
     pub fn count(&self, slot: &Slot, is_in_graph: bool) -> bool {
-        if self.is_listing() {
-            slot.launches.fetch_add(1, Relaxed);
+        if self.is_listing()
+            && let Some(kernel) = self.board.slots.get(slot.kernel.load(Relaxed))
+        {
+            let position = kernel.kernel_launches.fetch_add(1, Relaxed) + 1;
+            if slot.launches.fetch_add(1, Relaxed) == 0 {
+                slot.first.store(position, Relaxed);
+            }
             (slot.launches_in_graphs).fetch_add(is_in_graph.into(), Relaxed);
         }
         let pass_over = |skip: u64| skip.checked_sub(1);
@@ -184,7 +189,7 @@ impl Recorder {
             if !patience.is_zero() && waited > patience {
                 return Err(format!(
                     "{what} did not finish in {} s. If it is only slow, raise --timeout. If it waits for \
-                     the host or for another kernel, it cannot be recorded",
+                     the host or for another kernel, it cannot be replayed",
                     patience.as_secs_f64()
                 ));
             }

@@ -127,13 +127,14 @@ impl Capture {
         let found = match code {
             Some(code) => hsa::variables(&image, code)?,
             None => {
-                let names = Vec::from_iter(image.variables().map(|it| it.name.to_owned()));
+                let names = image.variables().map(|it| it.name.to_owned());
+                let names = Vec::from_iter(names.filter(|name| !is_compilers_constant(name)));
                 let spans: Vec<Option<Span>> = peer.ask(Question::Variables(names.clone()))?;
                 names.into_iter().zip(spans).collect()
             }
         };
         let mut variables = Vec::new();
-        // The driver gives no address for shared memory, nor for what the compiler made for itself.
+        // The driver gives no address for a variable in shared memory.
         for (name, span) in found {
             match span.filter(|span| span.bytes > 0) {
                 Some(span) if self.memory.add_variable(&file, &name, span) => variables.push(span),
@@ -177,10 +178,17 @@ impl Capture {
             stored_bytes: bytes_in(self.folder.path())?,
             seconds: (self.busy + start.elapsed()).as_secs_f64(),
             not_replayable: self.not_replayable,
+            has_result: !self.is_cut_short,
             suspects: Vec::from_iter(self.suspects),
         };
         Ok((recording, self.folder))
     }
+}
+
+/// Texts and tables that NVIDIA's compilers add. They never change, and in another build the name means another one.
+fn is_compilers_constant(name: &str) -> bool {
+    let prefixes = ["__unnamed_", "$str", "_$_str", "__cudart_"];
+    prefixes.iter().any(|prefix| name.starts_with(prefix))
 }
 
 /// Of a file's images that have the kernel, the one that suits the device best.

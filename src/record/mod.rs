@@ -22,6 +22,7 @@ mod summary;
 mod wire;
 
 pub use replay::Verdict;
+pub use roster::NAME_WIDTH;
 pub use summary::{KernelUse, Shape, Summary};
 
 use anyhow::Result;

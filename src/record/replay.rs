@@ -56,6 +56,8 @@ pub fn replay(supervisor: &mut Supervisor, recording: &Recording, options: &Opti
     }
     let mut possible_causes = recording.suspects.clone();
     match (verdict, outcome.status) {
+        // The launch went wrong in the program too.
+        _ if !recording.has_result => possible_causes.clear(),
         (Verdict::Differed, _) => possible_causes.push(
             "the result may depend on the order of the threads, as with atomics, or on work in another stream".into(),
         ),

@@ -86,6 +86,9 @@ impl Roster {
         board.slots[slot]
             .is_wanted
             .store(self.means(&self.kernels[index]), Relaxed);
+        board.slots[slot]
+            .kernel
+            .store(self.kernels[index].slots[0].0, Relaxed);
         self.slots.insert(sighting, slot);
         Some(slot)
     }
@@ -122,6 +125,7 @@ impl Roster {
                 shape: shape?,
                 launches: Some(slot.launches.load(Relaxed)).filter(|&count| count > 0)?,
                 launches_in_graphs: slot.launches_in_graphs.load(Relaxed),
+                nth: slot.first.load(Relaxed),
             })
         };
         let kernel_use = |kernel: &Kernel| {

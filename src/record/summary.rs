@@ -45,6 +45,8 @@ pub struct ShapeUse {
     pub launches: u64,
     /// Those of `launches` that were nodes of a graph.
     pub launches_in_graphs: u64,
+    /// The `--nth` of the first, where `-k` matches this kernel alone.
+    pub nth: u64,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -81,6 +83,8 @@ pub struct Recording {
     /// Spent on reading and writing, without the waits for kernels and without the replay.
     pub seconds: f64,
     pub not_replayable: Vec<String>,
+    #[serde(skip)]
+    pub has_result: bool,
     /// What would explain a replay that goes wrong.
     #[serde(skip)]
     pub suspects: Vec<String>,

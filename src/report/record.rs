@@ -3,7 +3,7 @@
 use super::{Console, Report};
 use crate::error::Exit;
 use crate::image::short_name;
-use crate::record::{KernelUse, Shape, Summary, Verdict};
+use crate::record::{KernelUse, NAME_WIDTH, Shape, Summary, Verdict};
 use crate::text::{axes, binary_size, counted, first_of, on_one_line, shell_word};
 use comfy_table::{CellAlignment, Table, presets};
 
@@ -16,7 +16,7 @@ impl Report for Summary {
         // In a pipe a name stays whole, for `grep`.
         let width = console
             .width()
-            .map_or(usize::MAX, |columns| usize::from(columns).max(100) - 45);
+            .map_or(usize::MAX, |columns| usize::from(columns).max(120) - 65);
         let mut lines = Vec::new();
         if let Some(kernels) = self.kernels.as_ref().filter(|kernels| !kernels.is_empty()) {
             lines.push(listing(kernels, width));
@@ -31,7 +31,7 @@ impl Report for Summary {
             let launches = (recording.launches.iter()).map(|launch| {
                 format!(
                     "{}  {}",
-                    short_name(&launch.demangled, width),
+                    short_name(&launch.demangled, width.min(NAME_WIDTH)),
                     shape_text(launch.shape)
                 )
             });
@@ -62,7 +62,12 @@ impl Report for Summary {
                 }
                 Verdict::Failed => format!("replay: FAILED; see `offload run {path}`"),
             });
-            lines.extend(replay.problems.iter().map(|problem| format!("  {problem}")));
+            lines.extend(
+                replay
+                    .problems
+                    .iter()
+                    .map(|problem| format!("  {}", problem.replace('\n', "\n    "))),
+            );
             lines.extend(
                 replay
                     .possible_causes
@@ -100,6 +105,7 @@ fn listing(kernels: &[KernelUse], name_width: usize) -> String {
     table.set_header([
         "launches",
         "in graphs",
+        "--nth",
         "grid",
         "block",
         "cluster",
@@ -122,7 +128,8 @@ fn listing(kernels: &[KernelUse], name_width: usize) -> String {
                 cluster,
                 dyn_shared,
             } = it.shape;
-            let counts = [it.launches, it.launches_in_graphs].map(|count| count.to_string());
+            let counts =
+                [it.launches, it.launches_in_graphs, it.nth].map(|count| count.to_string());
             let shape = [
                 axes(grid),
                 axes(block),
@@ -137,6 +144,7 @@ fn listing(kernels: &[KernelUse], name_width: usize) -> String {
             table.add_row([
                 launches.to_string(),
                 in_graphs.to_string(),
+                String::new(),
                 format!("{} others", rest.len()),
             ]);
         }

@@ -146,8 +146,8 @@ fn the_list_has_each_geometry() {
     assert_eq!(
         rows[1..],
         [
-            "2 0 2 32 - 0 add",
-            "1 0 2 32 2 96 add",
+            "2 0 1 2 32 - 0 add",
+            "1 0 3 2 32 2 96 add",
             "3 launches of 1 kernel"
         ]
     );

@@ -148,6 +148,9 @@ def cupy_kernel():
 
 def numba_kernel():
     import numpy
+
+    # numba-cuda still refers to this name, which NumPy 2.5 lacks.
+    numpy.row_stack = numpy.vstack
     from numba import cuda
 
     @cuda.jit
