@@ -16,8 +16,9 @@ pub struct Packet {
     pub private_bytes: u32,
     pub shared_bytes: u32,
     pub kernel_object: u64,
+    /// A barrier has its fifth dependency here.
     pub arguments: u64,
-    /// A barrier's fifth dependency, and the only one of AMD's extended dispatch.
+    /// Only AMD's extended dispatch has it.
     dependency: u64,
     pub completion: u64,
 }
@@ -64,7 +65,7 @@ impl Packet {
     /// Holds the queue until the signal is 0.
     pub fn gate(signal: Signal) -> Self {
         Self {
-            dependency: signal.0,
+            arguments: signal.0,
             ..Self::fence(Signal(0))
         }
     }
@@ -73,7 +74,7 @@ impl Packet {
     pub fn ahead_of(self, dispatch: &Self) -> Self {
         match (dispatch.header as u8, dispatch.setup as u8) {
             (VENDOR, EXTENDED) => Self {
-                dependency: dispatch.dependency,
+                arguments: dispatch.dependency,
                 ..self
             },
             _ => self,
