@@ -193,6 +193,8 @@ pub struct HiddenSlot<'a> {
 #[derive(Clone, Copy, Debug)]
 pub struct HiddenValues {
     pub geometry: Geometry,
+    /// The threads of the last group along each axis, or 0 where that is whole.
+    pub remainders: [u32; 3],
     pub dynamic_shared: u32,
     pub queue: QueueFacts,
     pub services: ServiceAddresses,
@@ -219,10 +221,11 @@ pub struct QueueFacts {
 impl HiddenValues {
     fn value(&self, kind: &str) -> Option<u64> {
         let Geometry { grid, block } = self.geometry;
+        let whole_groups = |axis: usize| grid[axis] - u32::from(self.remainders[axis] > 0);
         Some(match kind.strip_prefix("hidden_")? {
-            "block_count_x" => grid[0].into(),
-            "block_count_y" => grid[1].into(),
-            "block_count_z" => grid[2].into(),
+            "block_count_x" => whole_groups(0).into(),
+            "block_count_y" => whole_groups(1).into(),
+            "block_count_z" => whole_groups(2).into(),
             "group_size_x" => block[0].into(),
             "group_size_y" => block[1].into(),
             "group_size_z" => block[2].into(),
@@ -231,8 +234,9 @@ impl HiddenValues {
             "queue_ptr" => self.queue.address,
             "shared_base" => self.queue.apertures[0].into(),
             "private_base" => self.queue.apertures[1].into(),
-            // Groups are whole and the grid starts at 0.
-            "remainder_x" | "remainder_y" | "remainder_z" => 0,
+            "remainder_x" => self.remainders[0].into(),
+            "remainder_y" => self.remainders[1].into(),
+            "remainder_z" => self.remainders[2].into(),
             "global_offset_x" | "global_offset_y" | "global_offset_z" | "none" => 0,
             "hostcall_buffer" => self.services.hostcall,
             "printf_buffer" => self.services.printf,
@@ -293,6 +297,7 @@ mod tests {
             grid: [7, 2, 1],
             block: [96, 1, 1],
         },
+        remainders: [0; 3],
         dynamic_shared: 256,
         queue: QueueFacts {
             address: 0,

@@ -256,7 +256,8 @@ pub struct Launch<'a> {
     pub leads: Option<&'a Leads>,
 }
 
-/// What a program may set for a kernel on NVIDIA, with the driver's own numbers. `None` leaves the default.
+/// What a program may set for a launch, with the driver's own numbers. All but `threads` are NVIDIA's.
+/// `None` leaves the default.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Attributes {
@@ -267,6 +268,8 @@ pub struct Attributes {
     pub cluster_policy: Option<u32>,
     /// The bytes of the context's heap for `malloc`.
     pub heap: Option<u64>,
+    /// AMD's grid in threads, if it ends within a group.
+    pub threads: Option<[u32; 3]>,
 }
 
 impl Attributes {

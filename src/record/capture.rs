@@ -239,6 +239,7 @@ fn recorded_launch(launch: &Launch, kernel: &Kernel, image: &str) -> Result<Reco
             carve_out: launch.carveout,
             cluster_policy: launch.cluster_policy,
             heap: launch.heap,
+            threads: hsa::partial_grid(launch),
         },
         params: params.collect::<Result<_>>()?,
     })

@@ -45,6 +45,12 @@ pub fn rebuilt_param(image: &Image, kernel: &Kernel) -> Option<usize> {
     (is_settled && image.target.vendor() == Vendor::Amd).then_some(0)
 }
 
+/// The grid in threads, if it ends within a group.
+pub fn partial_grid(launch: &Launch) -> Option<[u32; 3]> {
+    let (threads, block) = (launch.dispatch?.threads, launch.geometry.block);
+    ((0..3).any(|axis| !threads[axis].is_multiple_of(block[axis]))).then_some(threads)
+}
+
 /// Gives a launch on AMD its explicit arguments and its stack, and says what a replay of it would lack.
 pub fn complete(
     launch: &mut Launch,

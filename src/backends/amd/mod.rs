@@ -11,6 +11,7 @@ use crate::arch::amd_abi::{
 use crate::arch::volume;
 use crate::image::Kernel;
 use anyhow::Result;
+use std::array::from_fn;
 
 /// Loading leaves an AMD kernel's registers and its bound on threads as its metadata gives them.
 pub fn loaded(
@@ -44,8 +45,10 @@ pub fn packet(
         ..
     } = *launch;
     let geometry = Geometry { grid, block };
+    let remainders = remainders(launch);
     let values = HiddenValues {
         geometry,
+        remainders,
         dynamic_shared,
         queue,
         services,
@@ -59,7 +62,10 @@ pub fn packet(
     let bytes = descriptor.kernarg_bytes.max(kernel.argument_bytes);
     let arguments = amd_abi::pack_kernarg(launch.arguments, bytes, hidden, &values)?;
     let has_stack = descriptor.uses_dynamic_stack() || kernel.dynamic_stack;
+    let whole = DispatchPacket::new(geometry)?;
+    let lacking = |axis: usize| (block[axis] - remainders[axis]) % block[axis];
     Ok(DispatchPacket {
+        grid_size: from_fn(|axis| whole.grid_size[axis] - lacking(axis)),
         private_segment_size: amd_abi::private_segment_size(
             descriptor.private_bytes,
             has_stack,
@@ -68,7 +74,17 @@ pub fn packet(
         group_segment_size: descriptor.static_shared.saturating_add(dynamic_shared),
         kernel_object: address,
         kernarg_address: place(arguments)?,
-        ..DispatchPacket::new(geometry)?
+        ..whole
+    })
+}
+
+/// The threads of the last group along each axis, or 0 where that is whole. With another grid or block than was
+/// recorded, every group is whole.
+pub fn remainders(launch: &Launch) -> [u32; 3] {
+    let groups = |threads: [u32; 3]| from_fn(|axis| threads[axis].div_ceil(launch.block[axis]));
+    let threads = (launch.attributes.threads).filter(|&threads| groups(threads) == launch.grid);
+    threads.map_or([0; 3], |threads| {
+        from_fn(|axis| threads[axis] % launch.block[axis])
     })
 }
 

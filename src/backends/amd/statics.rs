@@ -49,7 +49,8 @@ pub fn range_name(range: &Range<u64>) -> String {
     format!("{:#x}..{:#x}", range.start, range.end)
 }
 
-fn named_range(name: &str) -> Option<Range<u64>> {
+/// The reverse of [`range_name`].
+pub fn named_range(name: &str) -> Option<Range<u64>> {
     let address = |text: &str| u64::from_str_radix(text.strip_prefix("0x")?, 16).ok();
     let (start, end) = name.split_once("..")?;
     Some(address(start)?..address(end)?).filter(|range| !range.is_empty())
@@ -87,7 +88,6 @@ impl<'a> Layout<'a> {
     }
 
     /// The names of the variables that the runtime lists.
-    #[cfg_attr(not(feature = "hip"), allow(dead_code))]
     pub fn listed(&self) -> impl Iterator<Item = &'a str> {
         let listed = self.variables().filter(|datum| !datum.is_local);
         listed.map(|datum| datum.name)

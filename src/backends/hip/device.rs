@@ -101,6 +101,12 @@ impl HipDevice {
         const BUFFER_SIZE: u64 = 2;
         const END: u64 = 3;
 
+        if amd::remainders(launch) != [0; 3] {
+            fail!(
+                Refused,
+                "the grid ends within a group, and this back end launches whole ones; use -d hsa:N"
+            );
+        }
         if let Some(bytes) = launch.stack_bytes {
             if !launch.kernel.dynamic_stack && launch.kernel.role() == Role::User {
                 fail!(

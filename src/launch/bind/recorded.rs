@@ -7,7 +7,9 @@ use super::buffer::{Buffer, RecordedBuffer};
 use super::kernel::{KernelFile, Selected};
 use super::syntax::{Arrays, shape_and_type};
 use super::typecheck;
+use crate::arch::Vendor;
 use crate::backends::Region;
+use crate::backends::amd::statics::{Layout, named_range};
 use crate::data::{Array, ElementType, shape_text};
 use crate::fail;
 use crate::image::{Image, demangle};
@@ -78,13 +80,19 @@ pub fn buffers(
         }
         None => cutter.cut_all()?,
     }
-    let mut originals = HashMap::new();
+    let (mut originals, mut listed) = (HashMap::new(), HashMap::new());
     for (step, variable) in variables(request, kernels) {
         let (launch, image) = (&request.launches[step], &kernels[step].image);
         let is_replaced = !recorded.has_image(&launch.file);
         // The runtime is told the size of dynamic shared memory there.
         let is_stale = openmp::is_device_environment(&variable.name) && !launch.as_recorded.shared;
-        if !is_stale && is_the_programs(recorded, variable, is_replaced, &mut originals)? {
+        // HIP's runtime cannot reach AMD's `static` variables, and need not where they are as the image has them.
+        let listed = listed
+            .entry(step)
+            .or_insert_with(|| listed_variables(image));
+        let is_static = (listed.as_ref()).is_some_and(|all| !all.contains(&*variable.name));
+        let may_stay = is_replaced || is_static;
+        if !is_stale && is_the_programs(recorded, variable, may_stay, &mut originals)? {
             cutter.add_variable(variable, step, (image, &launch.file))?;
         }
     }
@@ -121,7 +129,11 @@ pub fn variables<'a>(request: &'a Request, kernels: &[&Selected]) -> Vec<(usize,
     let place = |variable: &'a Variable| {
         let (own, _) = recorded.image_of(variable)?;
         let suits = |(_, file, names): &&(_, &Path, HashSet<&str>)| {
-            (*file == own || !recorded.has_image(file)) && names.contains(&*variable.name)
+            match names.contains(&*variable.name) {
+                true => *file == own || !recorded.has_image(file),
+                // Bytes without a symbol mean nothing in another build.
+                false => *file == own && named_range(&variable.name).is_some(),
+            }
         };
         Some((firsts.iter().find(suits)?.0, variable))
     };
@@ -132,12 +144,19 @@ pub fn variables<'a>(request: &'a Request, kernels: &[&Selected]) -> Vec<(usize,
         .collect()
 }
 
-/// False for a variable whose value is its build's own business: a table of functions, or in another build
+/// The variables that AMD's runtimes know by name. `None` for another vendor's image.
+fn listed_variables(image: &Image) -> Option<HashSet<&str>> {
+    let is_amd = image.target.vendor() == Vendor::Amd;
+    let layout = is_amd.then(|| Layout::of(&image.bytes).ok())??;
+    Some(layout.listed().collect())
+}
+
+/// False for a variable whose value is its build's own business: a table of functions, or with `may_stay`
 /// whatever neither the program nor the launches changed.
 fn is_the_programs<'a>(
     recorded: &'a Recorded,
     variable: &Variable,
-    is_replaced: bool,
+    may_stay: bool,
     originals: &mut HashMap<&'a Path, Selected>,
 ) -> Result<bool> {
     const VTABLE: &str = "_ZTV";
@@ -145,7 +164,7 @@ fn is_the_programs<'a>(
     if recorded.after.may_touch(address, bytes) {
         return Ok(true);
     }
-    let Some((path, kernel)) = recorded.image_of(variable).filter(|_| is_replaced) else {
+    let Some((path, kernel)) = recorded.image_of(variable).filter(|_| may_stay) else {
         return Ok(!variable.name.starts_with(VTABLE));
     };
     if !originals.contains_key(path) {
@@ -286,7 +305,10 @@ impl<'a> Cutter<'a> {
         (image, file): (&Image, &Path),
     ) -> Result<()> {
         let mut name = demangle(&variable.name).unwrap_or_else(|| variable.name.clone());
-        let size = image.variable(&variable.name).map_or(0, |it| it.size);
+        let size = match named_range(&variable.name) {
+            Some(range) => range.end - range.start,
+            None => image.variable(&variable.name).map_or(0, |it| it.size),
+        };
         if size != variable.bytes {
             fail!(
                 Refused,

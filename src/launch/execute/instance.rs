@@ -1,8 +1,9 @@
 //! A plan's memory on the device, and the launches of its steps.
 
 use super::guard::{self, Guard};
-use super::placement::{self, Placement};
+use super::placement::{self, MOVE_UNIT, Placement};
 use super::{advice, transfer};
+use crate::backends::amd::statics::range_name;
 use crate::backends::{Cache, Device, Emulation, Launch, Region};
 use crate::fail;
 use crate::finding::{Completion, Ending, Leads, Profile};
@@ -139,11 +140,12 @@ impl<'a> Instance<'a> {
         self.allocations.extend(&in_place);
         for allocation in unplaced {
             let (region, label) = (allocation.region(), placement::label(allocation));
-            let placed = match in_place.iter().any(|span| span.contains(region)) {
-                true => region,
-                false => self.allocate_guarded(device, region.bytes, 1, &label)?,
-            };
-            memory.push((region, placed.address));
+            let mut address = region.address;
+            if !in_place.iter().any(|span| span.contains(region)) {
+                let room = self.allocate_guarded(device, region.bytes + MOVE_UNIT, 1, &label)?;
+                address = room.address + address.wrapping_sub(room.address) % MOVE_UNIT;
+            }
+            memory.push((region, address));
         }
         let mut variables = Vec::new();
         for (step, recorded) in &plan.recorded_variables {
@@ -151,7 +153,14 @@ impl<'a> Instance<'a> {
             let found = found.filter(|found| found.bytes >= recorded.bytes);
             variables.extend(found.map(|found| (recorded.region(), found.address)));
         }
-        self.placement = Placement::new(memory, variables);
+        let mut code = Vec::new();
+        for step in plan.steps.iter().filter(|step| step.constructors.is_some()) {
+            if let Some(region) = recorded.code_of(&step.file) {
+                let first_byte = device.global(step.function.module, &range_name(&(0..1)))?;
+                code.extend(first_byte.map(|found| (region, found.address)));
+            }
+        }
+        self.placement = Placement::new(memory, variables, code);
         Ok(())
     }
 

@@ -13,6 +13,10 @@ use crate::launch::file::{Memory, Recorded};
 use anyhow::Result;
 use std::collections::BTreeSet;
 
+/// Memory moves by a multiple of this. A `char` or a `short` whose padding still holds the rest of an old pointer is
+/// moved as that pointer, and so keeps its value.
+pub const MOVE_UNIT: u64 = 1 << 16;
+
 /// From each region to the address at which it now begins. The regions rise, and do not overlap.
 #[derive(Default)]
 struct Moves(Vec<(Region, u64)>);
@@ -56,6 +60,8 @@ type Word = [u8; POINTER_BYTES];
 #[derive(Default)]
 pub struct Placement {
     to_device: Moves,
+    /// The same for only the memory and the variables, whose bytes were recorded.
+    data: Vec<(Region, u64)>,
     /// The recorded addresses of the pieces that began with pointers which had to move.
     with_pointers: BTreeSet<u64>,
     /// Whether any memory, as against a variable, is not at its recorded address.
@@ -91,10 +97,20 @@ pub fn label(memory: &Memory) -> String {
 
 impl Placement {
     /// Each list has the recorded regions, with the addresses at which they lie on the device.
-    pub fn new(memory: Vec<(Region, u64)>, variables: Vec<(Region, u64)>) -> Self {
+    /// `code` is for whole images, whose functions and constants may be pointed to.
+    pub fn new(
+        memory: Vec<(Region, u64)>,
+        variables: Vec<(Region, u64)>,
+        code: Vec<(Region, u64)>,
+    ) -> Self {
+        let has_moved_memory = memory.iter().any(|(from, to)| from.address != *to);
+        let data = [memory, variables].concat();
+        let is_apart =
+            |(part, _): &&(Region, u64)| !code.iter().any(|(all, _)| all.contains(*part));
         Self {
-            has_moved_memory: memory.iter().any(|(from, to)| from.address != *to),
-            to_device: Moves::new(memory.into_iter().chain(variables)),
+            has_moved_memory,
+            to_device: Moves::new(data.iter().filter(is_apart).chain(&code).copied()),
+            data,
             with_pointers: BTreeSet::new(),
         }
     }
@@ -131,7 +147,7 @@ impl Placement {
                 (from.address + offset, Region { address, bytes })
             })
         };
-        self.to_device.0.iter().flat_map(of_region).collect()
+        self.data.iter().flat_map(of_region).collect()
     }
 
     /// Calls `found` for each wanted piece that has pointers to move once `state` is applied, with those bytes.

@@ -1,7 +1,7 @@
 //! Opens a recording's data, and checks that its addresses and names make sense.
 
 use super::document::Document;
-use super::format::{Memory, Recording, Variable};
+use super::format::{Code, Memory, Recording, Variable};
 use super::value::Value;
 use crate::backends::Region;
 use crate::data::Changes;
@@ -84,6 +84,20 @@ impl Recorded {
     pub fn image_of(&self, variable: &Variable) -> Option<(&Path, Option<&str>)> {
         let (path, kernel) = self.images.get(&variable.file)?;
         Some((path, kernel.as_deref()))
+    }
+
+    /// Where the program had the image at this path, unless some of that was recorded as plain memory.
+    pub fn code_of(&self, path: &Path) -> Option<Region> {
+        let is_it =
+            |code: &&Code| (self.images.get(&code.file)).is_some_and(|(own, _)| own == path);
+        let &Code { address, bytes, .. } = self.keys.code.iter().find(is_it)?;
+        let code = Region {
+            address: address.0,
+            bytes,
+        };
+        let is_sound = code.address.saturating_add(bytes) <= END_OF_ADDRESSES
+            && !self.regions().iter().any(|memory| memory.overlaps(code));
+        is_sound.then_some(code)
     }
 
     pub fn has_image(&self, path: &Path) -> bool {
