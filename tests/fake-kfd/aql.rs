@@ -164,9 +164,12 @@ impl Processor<'_> {
             .findings
             .first()
             .and_then(|finding| finding.address);
+        // Ahead of a cooperative launch HIP sets up the hardware's barrier, which these GPUs lack.
+        let sets_up_barrier =
+            (completion.findings.iter()).any(|it| it.message.contains("`ds_gws_init`"));
         if let Some(address) = stray.filter(|_| gpu.late) {
             gpu.late_fault.get_or_init(|| address);
-        } else if completion.ending != Ending::Finished {
+        } else if completion.ending != Ending::Finished && !sets_up_barrier {
             return Err(self.stop(&completion));
         }
         if self.has(queue_field::USE_SCRATCH_ONCE)? {

@@ -14,7 +14,7 @@ pub struct Machine {
     /// What the fake driver shows as `/`. The real machine has none.
     staged: Option<TempDir>,
     /// Searched for libraries before the system's folders.
-    libraries: Vec<PathBuf>,
+    pub libraries: Vec<PathBuf>,
 }
 
 /// `cargo test --test rocr` builds no example, so the suite asks for this one itself.
@@ -138,6 +138,8 @@ impl Machine {
         };
         command
             .env("LD_PRELOAD", &*FAKE_DRIVER)
+            // These GPUs have no textures, and HIP 6 crashes when it asks about them.
+            .env("HSA_DISABLE_IMAGE", "1")
             .env("FAKE_KFD_ROOT", root.path())
             .env("FAKE_KFD_LOG", self.file("/dispatches.jsonl"))
             .env(

@@ -17,6 +17,7 @@ mod info;
 mod loader;
 mod machine;
 mod openmp;
+mod record;
 mod run;
 #[path = "../scenarios/mod.rs"]
 mod scenarios;
@@ -45,6 +46,7 @@ fn main() -> std::process::ExitCode {
         variables::trials(),
         openmp::trials(),
         services::trials(),
+        record::trials(),
         #[cfg(feature = "hip")]
         hip::trials(),
     ];

@@ -13,7 +13,7 @@ use std::process::Command;
 /// `offload` fills them in.
 const LEFT_ZERO_BY_LIBOMPTARGET: [usize; 4] = [80, 96, 120, 200];
 
-const RUNTIME_FOLDER: &str = "/usr/lib/llvm-19/lib";
+pub const RUNTIME_FOLDER: &str = "/usr/lib/llvm-19/lib";
 
 /// A host program with its own arguments, the words that make `offload-run` do the same, and
 /// variables for both.
@@ -69,12 +69,15 @@ const PROGRAMS: [(&str, &str, &str); 13] = [
     ),
 ];
 
-pub fn trials() -> Vec<Trial> {
-    let has_runtime = Path::new(RUNTIME_FOLDER)
+pub fn has_runtime() -> bool {
+    Path::new(RUNTIME_FOLDER)
         .join("libomptarget.so.19.1")
-        .exists();
+        .exists()
+}
+
+pub fn trials() -> Vec<Trial> {
     let mut trials = test("openmp::packets_and_arguments_are_libomptargets")
-        .needing("libomptarget", has_runtime)
+        .needing("libomptarget", has_runtime())
         .staged(&["gfx90a"], |machine| {
             PROGRAMS
                 .iter()
