@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from measure import ROOT, Settings, Unavailable
-from parts import commands, cuda, data, emulator, record
+from parts import against, commands, cuda, data, emulator, record
 
 PARTS = {
     "emulator": emulator.emulator,
@@ -21,6 +21,7 @@ PARTS = {
     "inspect": commands.inspect,
     "info-amd": commands.info_amd,
     "cuda": cuda.cuda,
+    "against": against.against,
     "record": record.record,
 }
 

@@ -4,8 +4,8 @@ use super::job::Flags;
 use crate::cli::bench::TimingArgs;
 use crate::cli::run::RunArgs;
 use crate::error::Exit;
-use crate::launch::Outcome;
 use crate::launch::sweep::{self, Point, Row, Sweep, SweepOutcome};
+use crate::launch::{Baseline, Outcome};
 use crate::report::{Console, Report, csv, progress};
 use crate::worker::Parent;
 use anyhow::Result;
@@ -22,9 +22,16 @@ pub fn execute(args: &RunArgs, timing: Option<&TimingArgs>, console: &Console) -
         console.share_with_kernel()?;
     }
     let point = Point::default();
-    let outcome = flags
-        .job_at(&point)
-        .map_or_else(|error| Outcome::refused(&error), |job| job.perform());
+    let perform = || {
+        let job = flags.job_at(&point)?;
+        let baseline = read_baseline(timing, std::slice::from_ref(&point))?;
+        let mut outcome = job.perform();
+        if let Some(baseline) = baseline {
+            baseline.judge(&point, &mut outcome);
+        }
+        Ok(outcome)
+    };
+    let outcome = perform().unwrap_or_else(|error| Outcome::refused(&error));
     progress::clear();
     if as_csv && outcome.launch.is_some() {
         let table = SweepOutcome::new(vec![Row { point, outcome }]);
@@ -36,6 +43,17 @@ pub fn execute(args: &RunArgs, timing: Option<&TimingArgs>, console: &Console) -
         end_by(SIGINT)?;
     }
     Ok(exit)
+}
+
+fn read_baseline(timing: Option<&TimingArgs>, points: &[Point]) -> Result<Option<Baseline>> {
+    let read = |args: &TimingArgs| {
+        Some(Baseline::read(
+            args.baseline.as_ref()?,
+            args.max_slowdown,
+            points,
+        ))
+    };
+    timing.and_then(read).transpose()
 }
 
 /// A shell leaves its own loop only if the signal is what ended the command.
@@ -51,7 +69,11 @@ fn run_sweep(flags: &Flags, points: &[Point], as_csv: bool, console: &Console) -
     if let Some((parent, queue)) = Parent::connect(console.duplicate_output()?)? {
         return sweep::work(sweep, parent, queue).map(|()| Exit::Fine);
     }
-    let outcome = sweep::supervise(sweep, |done, total| progress::draw(done, total, "points"))?;
+    let baseline = read_baseline(flags.timing, sweep.points)?;
+    let mut outcome = sweep::supervise(sweep, |done, total| progress::draw(done, total, "points"))?;
+    if let Some(baseline) = baseline {
+        outcome = baseline.judge_sweep(outcome);
+    }
     progress::clear();
     match outcome.common_refusal() {
         Some(refusal) => return print(refusal, console),

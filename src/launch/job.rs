@@ -1,6 +1,7 @@
 //! One job from start to end: plan, launch, check, and time if asked.
 
 use super::bind::buffer::Buffer;
+use super::execute::benchmark::Side;
 use super::execute::context::Context;
 use super::execute::instance::Instance;
 use super::execute::statistics::Sampling;
@@ -15,6 +16,7 @@ use super::verify::{evidence, save, stopped};
 use crate::backends::Device;
 use crate::data::Tolerance;
 use crate::data::parallel;
+use crate::data::parallel::pieces;
 use crate::fail;
 use crate::finding::Completion;
 use anyhow::{Context as _, Result, ensure};
@@ -61,6 +63,7 @@ impl Job {
             context,
             outcome,
             expects_change: false,
+            other_changed: Vec::new(),
         };
         let candidate = checker.run().unwrap_or_else(|error| {
             checker.outcome.fail(&error);
@@ -81,14 +84,13 @@ impl Job {
     pub(super) fn without_checks(mut self) -> Self {
         self.request.prints.clear();
         self.request.saves.clear();
-        self.request.expects.clear();
-        self.request.checks_recorded = false;
-        self.request.tolerance = Tolerance::default();
-        Self {
-            against: None,
-            repeat: 1,
-            ..self
+        // Two sides are timed together, so they are compared again, from the same poison.
+        if self.against.is_none() {
+            self.request.expects.clear();
+            self.request.checks_recorded = false;
+            self.request.tolerance = Tolerance::default();
         }
+        Self { repeat: 1, ..self }
     }
 
     fn compares_runs(&self) -> bool {
@@ -103,6 +105,8 @@ struct Checker<'a> {
     outcome: Outcome,
     /// Whether some `--expect` would have failed a kernel that did nothing.
     expects_change: bool,
+    /// Which buffers the other side of `--against` wrote, if it is to be timed.
+    other_changed: Vec<bool>,
 }
 
 impl Checker<'_> {
@@ -151,11 +155,28 @@ impl Checker<'_> {
             .buffers
             .iter()
             .map(|buffer| buffer.changed != Some(0));
-        Ok(sampling.map(|sampling| Candidate {
+        let main = Side {
             plan,
             changed: changed.collect(),
+        };
+        Ok(sampling.map(|sampling| Candidate {
+            sides: [main]
+                .into_iter()
+                .chain(self.other_to_time(other))
+                .collect(),
             sampling,
         }))
+    }
+
+    fn other_to_time(&mut self, other: Option<Plan>) -> Option<Side> {
+        let plan = other?;
+        if plan.choice.device.is_emulated() {
+            let note = "the other side of --against ran in the emulator, and was not timed";
+            self.outcome.notes.push(note.into());
+            return None;
+        }
+        let changed = std::mem::take(&mut self.other_changed);
+        Some(Side { plan, changed })
     }
 
     /// Two files may hold the same code, as when a commit leaves a kernel alone, so that only gets a
@@ -212,6 +233,12 @@ impl Checker<'_> {
                     .absorb(completion, timeout, &format!(" ({name}){in_run}"))
                 {
                     return Ok(());
+                }
+                if let Some(outputs) = theirs
+                    .as_ref()
+                    .filter(|_| run == 1 && self.job.sampling.is_some())
+                {
+                    self.other_changed = changed_buffers(other, outputs)?;
                 }
             }
             self.outcome
@@ -276,6 +303,20 @@ fn is_same_source(one: &Request, other: &Request) -> bool {
             .iter()
             .zip(&theirs)
             .all(|(a, b)| save::is_same_file(a, b))
+}
+
+fn changed_buffers(plan: &Plan, outputs: &Outputs) -> Result<Vec<bool>> {
+    let mut scratch = Vec::new();
+    let has_changed = |(buffer, output): (&Buffer, &Vec<u8>)| {
+        for (offset, length) in pieces(output.len() as u64) {
+            let now = &output[offset as usize..][..length];
+            if buffer.before(offset, now, &mut scratch)? != now {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    };
+    plan.buffers.iter().zip(outputs).map(has_changed).collect()
 }
 
 fn read_outputs(instance: &Instance, device: &mut dyn Device) -> Result<Outputs> {

@@ -6,6 +6,7 @@
 //! A `Context` lasts as long as the process, and a [`Job`] for one command or one point of a sweep.
 //! Each side of a job has a plan, and each run of a plan has an instance of it on the device.
 
+mod baseline;
 mod bind;
 mod blob;
 mod description;
@@ -22,8 +23,10 @@ mod tensor_map;
 mod variables;
 mod verify;
 
+pub use baseline::Baseline;
 pub use bind::kernel::with_image;
 pub use description::{DescribedLaunch, Description, RecordedPart};
+pub use execute::ratio::{Ratio, Verdict};
 pub use execute::statistics::{Sampling, Timing};
 pub use job::Job;
 pub use outcome::{Outcome, Status};

@@ -1,8 +1,8 @@
 //! All that there is to say about one job, as a plain value: the JSON of `run` and `bench`.
 
+use super::execute::benchmark::Stop;
 use super::execute::instance::Instance;
 use super::execute::statistics::Timing;
-use super::execute::timing::Stop;
 use super::openmp;
 use super::plan::Plan;
 use super::summary::{LaunchOutcome, LaunchSummary, RecordingSummary};

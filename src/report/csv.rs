@@ -30,12 +30,32 @@ const COLUMNS: [(&str, &str); 22] = [
     ("finding", "/findings/0/message"),
 ];
 
+/// The columns that follow `best`, if any row was compared.
+const COMPARISONS: [(&str, &str); 8] = [
+    ("against_median_us", "/timing/against/timing/median_us"),
+    ("ratio", "/timing/against/ratio"),
+    ("ratio_low", "/timing/against/ratio_low"),
+    ("ratio_high", "/timing/against/ratio_high"),
+    ("verdict", "/timing/against/verdict"),
+    ("baseline_median_us", "/timing/baseline/median_us"),
+    ("baseline_ratio", "/timing/baseline/ratio"),
+    ("baseline_verdict", "/timing/baseline/verdict"),
+];
+
 pub fn table(sweep: &SweepOutcome) -> String {
+    let mut timings = sweep.rows.iter().flat_map(|row| &row.outcome.timing);
+    let compares = timings.any(|timing| timing.against.is_some() || timing.baseline.is_some());
+    let comparisons = if compares { &COMPARISONS[..] } else { &[] };
     let swept = sweep.rows.iter().take(1).flat_map(|row| &row.point.0);
     let titles = swept
         .map(|(name, _)| &**name)
         .chain(COLUMNS.map(|(title, _)| title));
-    let mut lines = vec![line(titles.chain(["best"]).map(Into::into))];
+    let mut lines = vec![line(
+        titles
+            .chain(["best"])
+            .chain(comparisons.iter().map(|(title, _)| *title))
+            .map(Into::into),
+    )];
     for (index, row) in sweep.rows.iter().enumerate() {
         // No column shows a buffer, and the values of `--print` would take far too much memory.
         let json = serde_json::json!(Outcome {
@@ -43,9 +63,15 @@ pub fn table(sweep: &SweepOutcome) -> String {
             ..row.outcome.clone()
         });
         let values = row.point.0.iter().map(|(_, value)| value.clone());
-        let cells = COLUMNS.map(|(_, pointer)| json.pointer(pointer).map_or(String::new(), plain));
+        let cell =
+            |&(_, pointer): &(&str, &str)| json.pointer(pointer).map_or(String::new(), plain);
         let is_best = sweep.best == Some(index) || sweep.tied.contains(&index);
-        lines.push(line(values.chain(cells).chain([is_best.to_string()])));
+        lines.push(line(
+            values
+                .chain(COLUMNS.iter().map(cell))
+                .chain([is_best.to_string()])
+                .chain(comparisons.iter().map(cell)),
+        ));
     }
     lines.join("\n")
 }

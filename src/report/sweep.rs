@@ -13,7 +13,7 @@ use std::io::{self, Write};
 type Column = (&'static str, fn(&Outcome) -> Option<String>);
 
 /// A column that no row has a value for is left out.
-const COLUMNS: [Column; 12] = [
+const COLUMNS: [Column; 14] = [
     ("status", |outcome| Some(outcome.status.word())),
     ("grid", |outcome| Some(axes(outcome.launch.as_ref()?.grid))),
     ("block", |outcome| {
@@ -48,6 +48,16 @@ const COLUMNS: [Column; 12] = [
         Some(json_word(&outcome.timing.as_ref()?.cache))
     }),
     ("rate", |outcome| timing::rates(outcome.timing.as_ref()?)),
+    ("against", |outcome| {
+        Some(timing::ratio_cell(
+            outcome.timing.as_ref()?.against.as_ref()?.ratio?,
+        ))
+    }),
+    ("baseline", |outcome| {
+        Some(timing::ratio_cell(
+            outcome.timing.as_ref()?.baseline.as_ref()?.ratio,
+        ))
+    }),
 ];
 
 impl Report for SweepOutcome {

@@ -1,7 +1,7 @@
 //! The text form of a timing.
 
 use super::{Console, json_word};
-use crate::launch::Timing;
+use crate::launch::{Ratio, Timing, Verdict};
 
 pub fn describe(timing: &Timing, console: &Console) -> Vec<String> {
     let mut lines = vec![format!(
@@ -17,7 +17,37 @@ pub fn describe(timing: &Timing, console: &Console) -> Vec<String> {
     if console.is_terminal() {
         lines.extend(histogram(timing, console.width().unwrap_or(80)));
     }
+    if let Some(against) = &timing.against {
+        let other = &against.timing;
+        let (median, spread) = (duration(other.median_us), duration(other.spread_us));
+        lines.push(format!("the other side: median {median}, spread {spread}"));
+        lines.extend(against.ratio.map(|ratio| sentence(ratio, "the other side")));
+    }
+    if let Some(saved) = &timing.baseline {
+        lines.push(format!(
+            "the baseline: median {}",
+            duration(saved.median_us)
+        ));
+        lines.push(sentence(saved.ratio, "the baseline"));
+    }
     lines
+}
+
+fn sentence(ratio: Ratio, other: &str) -> String {
+    let verdict = match ratio.verdict {
+        Verdict::Faster => "faster than",
+        Verdict::Slower => "slower than",
+        Verdict::Tie => "a tie with",
+    };
+    format!(
+        "{verdict} {other}: {:.3} times its time (95% confidence interval {:.3} to {:.3})",
+        ratio.ratio, ratio.ratio_low, ratio.ratio_high
+    )
+}
+
+/// For a table, such as `1.021, slower`.
+pub fn ratio_cell(ratio: Ratio) -> String {
+    format!("{:.3}, {}", ratio.ratio, json_word(&ratio.verdict))
 }
 
 pub fn duration(microseconds: f64) -> String {

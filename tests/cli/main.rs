@@ -1,6 +1,7 @@
 //! Drives the real binaries. Nothing here needs a GPU, a driver or a GPU compiler.
 
 mod arguments;
+mod baseline;
 mod checks;
 mod doctor;
 mod emulator;

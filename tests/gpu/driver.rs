@@ -1,6 +1,9 @@
 //! Tests that need only the driver and committed images.
 
 use crate::named;
+use crate::scenarios::bench::{
+    a_baseline_gates_a_slowdown, each_side_is_timed_with_its_own_geometry,
+};
 use crate::scenarios::openmp::run_folder;
 use crate::scenarios::{Named, Rig};
 use crate::support::{command, finish, run};
@@ -19,6 +22,8 @@ pub const ANY_GPU: Named = named![
     points_checked_before_a_fault_are_still_timed,
     a_point_that_leaves_poison_is_not_ranked,
     this_driver_gives_guard_pages,
+    each_side_is_timed_with_its_own_geometry,
+    a_baseline_gates_a_slowdown,
 ];
 
 pub const SM_90: Named = named![

@@ -41,6 +41,7 @@ fn main() -> ExitCode {
         ("cuda", has_gpu, scenarios::guards::ALL),
         ("cuda", has_gpu, driver::ANY_GPU),
         ("sm_90", is_sm_90, driver::SM_90),
+        ("sm_90", is_sm_90, scenarios::tensor_maps::ALL),
         ("nvcc", has_nvcc, compiled::NVCC),
         ("nvcc", has_nvcc && is_sm_90, compiled::NVCC_SM_90),
         ("torch", has_triton, compiled::TRITON),

@@ -7,6 +7,7 @@
 //! | `OFFLOAD_TEST_MUTANTS` | how many damaged code objects each runtime is given; 60 by default |
 //! | `OFFLOAD_REQUIRE` | needs whose absence fails: `rocr`, `rocr6`, `rocminfo`, `llvm-offload` |
 
+mod bench;
 mod doctor;
 #[path = "../fixtures/drivers/mod.rs"]
 mod drivers;
@@ -41,6 +42,7 @@ fn main() -> std::process::ExitCode {
         info::trials(),
         doctor::trials(),
         run::trials(),
+        bench::trials(),
         guards::trials(),
         loader::trials(),
         variables::trials(),

@@ -31,11 +31,13 @@ macro_rules! scenarios {
     };
 }
 
+pub mod bench;
 pub mod guards;
 pub mod launch;
 pub mod launch_files;
 pub mod openmp;
 pub mod services;
+pub mod tensor_maps;
 
 pub struct Rig<'a> {
     /// What `-d` gets.

@@ -2,6 +2,8 @@
 
 mod encoding;
 mod limits;
+#[cfg(test)]
+mod tests;
 
 #[allow(unused_imports)]
 pub use encoding::Field;

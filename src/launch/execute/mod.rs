@@ -1,10 +1,14 @@
 //! Carries a plan out on a device.
 
 mod advice;
+pub mod benchmark;
+mod contest;
 pub mod context;
 mod guard;
 pub mod instance;
 mod placement;
+pub mod ratio;
+mod sorted;
 pub mod statistics;
 pub mod timing;
 pub mod transfer;

@@ -1,20 +1,19 @@
 //! What a list of timed samples says.
 
+use super::ratio::{FEWEST_ROUNDS, Margin, Ratio, Verdict};
+use super::sorted::Sorted;
 use crate::backends::Cache;
 use serde::{Deserialize, Serialize};
-use std::ops::RangeInclusive;
 use std::time::Duration;
 
 pub const FEWEST_SAMPLES: usize = 5;
 
 /// The median has settled when its 95% confidence interval is this narrow, relatively or in
 /// microseconds. NVIDIA's event clock ticks every 0.032 microseconds, so this is two ticks.
-const SETTLED_FRACTION: f64 = 0.005;
-const SETTLED_MICROSECONDS: f64 = 0.07;
+const SETTLED: Margin = Margin(0.005, 0.07);
 
 /// Copies of one kernel can lie this far apart, since each has its own place in the GPU's memory.
-const TIE_FRACTION: f64 = 0.005;
-const TIE_MICROSECONDS: f64 = 0.1;
+const TIE: Margin = Margin(0.005, 0.1);
 
 #[derive(Clone, Debug)]
 pub struct Sampling {
@@ -45,6 +44,31 @@ pub struct Timing {
     pub throttled_by: Option<String>,
     /// In the order taken.
     pub samples_us: Vec<f64>,
+    pub against: Option<Box<Against>>,
+    pub baseline: Option<Saved>,
+}
+
+/// The other side of `--against`, which was timed in turns with this one.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Against {
+    /// `None` after too few rounds.
+    #[serde(flatten)]
+    pub ratio: Option<Ratio>,
+    pub rounds: usize,
+    /// Whether the ratio had settled.
+    pub stable: bool,
+    pub timing: Timing,
+}
+
+/// The time that `--baseline` has for this launch.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Saved {
+    pub file: String,
+    pub median_us: f64,
+    /// A fraction.
+    pub max_slowdown: f64,
+    #[serde(flatten)]
+    pub ratio: Ratio,
 }
 
 impl Timing {
@@ -59,12 +83,14 @@ impl Timing {
             min_us: sorted.quantile(0.0),
             max_us: sorted.quantile(1.0),
             samples: samples_us.len(),
-            stable: sorted.has_settled(),
+            stable: samples_us.len() >= FEWEST_SAMPLES && has_settled(&sorted),
             bytes_per_second: sampling.bytes.and_then(|bytes| rate(bytes as f64)),
             operations_per_second: sampling.operations.and_then(rate),
             throttled_samples: 0,
             throttled_by: None,
             samples_us,
+            against: None,
+            baseline: None,
         }
     }
 
@@ -72,7 +98,7 @@ impl Timing {
     pub fn ties_with(&self, other: &Self) -> bool {
         let [ours, theirs] =
             [self, other].map(|timing| Sorted::new(&timing.samples_us).confidence());
-        let margin = (TIE_FRACTION * self.median_us.min(other.median_us)).max(TIE_MICROSECONDS);
+        let margin = TIE.at(self.median_us.min(other.median_us));
         (self.median_us - other.median_us).abs() <= margin
             || (ours.start() <= theirs.end() && theirs.start() <= ours.end())
     }
@@ -90,38 +116,24 @@ impl Timing {
                 self.throttled_samples, self.samples
             )
         });
-        unstable.into_iter().chain(throttled).collect()
+        let undecided = self.against.as_ref().and_then(|against| match against.ratio {
+            None => Some(format!("a ratio to the other side takes at least {FEWEST_ROUNDS} samples")),
+            Some(ratio) => (!against.stable && ratio.verdict == Verdict::Tie).then(|| {
+                let rounds = against.rounds;
+                format!("the ratio had not settled after {rounds} rounds, so the tie may hide a difference")
+            }),
+        });
+        unstable
+            .into_iter()
+            .chain(throttled)
+            .chain(undecided)
+            .collect()
     }
 }
 
-struct Sorted(Vec<f64>);
-
-impl Sorted {
-    fn new(samples: &[f64]) -> Self {
-        let mut sorted = samples.to_vec();
-        sorted.sort_by(f64::total_cmp);
-        Self(sorted)
-    }
-
-    /// Interpolated, as NumPy does by default.
-    fn quantile(&self, fraction: f64) -> f64 {
-        let rank = fraction.clamp(0.0, 1.0) * (self.0.len() - 1) as f64;
-        let (below, above) = (self.0[rank.floor() as usize], self.0[rank.ceil() as usize]);
-        below + (above - below) * rank.fract()
-    }
-
-    /// The median's 95% confidence interval. The count of samples below the true median is binomial,
-    /// which bounds it between two of them whatever their distribution.
-    fn confidence(&self) -> RangeInclusive<f64> {
-        let half_width = 0.98 / (self.0.len() as f64).sqrt();
-        self.quantile(0.5 - half_width)..=self.quantile(0.5 + half_width)
-    }
-
-    fn has_settled(&self) -> bool {
-        let width = self.confidence().end() - self.confidence().start();
-        self.0.len() >= FEWEST_SAMPLES
-            && width <= (SETTLED_FRACTION * self.quantile(0.5)).max(SETTLED_MICROSECONDS)
-    }
+fn has_settled(sorted: &Sorted) -> bool {
+    let (low, high) = sorted.confidence().into_inner();
+    high - low <= SETTLED.at(sorted.quantile(0.5))
 }
 
 #[cfg(test)]

@@ -134,7 +134,7 @@ impl PointRunner<'_> {
         let mut sent = Ok(());
         timing::measure(context, &candidates, &mut |index, timed, progress| {
             if sent.is_ok() {
-                let outcome = Outcome::of_timing(timed, candidates[index].plan.timeout);
+                let outcome = Outcome::of_timing(timed, candidates[index].sides[0].plan.timeout);
                 sent = self.send(Message::Timed(points[index], outcome, progress));
             }
         });
