@@ -85,7 +85,7 @@ _offload() {
             return 0
             ;;
         offload__subcmd__bench)
-            opts="-k -d -h --kernel --with --device --timeout --dry-run --sweep --grid --block --dyn-shared --cluster --cooperative --stack --jobs --buffer --global --seed --view --max-size --print --save --expect --ignore --rtol --atol --ulp --against --against-device --repeat --check --profile --trace --num-teams --thread-limit --trip-count --dyn-shared-fallback --launch-env --cache --samples --max-time --bytes --flops --ops --csv --json --help"
+            opts="-k -d -h --kernel --with --device --timeout --dry-run --sweep --grid --block --dyn-shared --cluster --cooperative --stack --jobs --buffer --global --seed --view --max-size --print --save --expect --ignore --rtol --atol --ulp --against --against-device --repeat --check --profile --trace --num-teams --thread-limit --trip-count --dyn-shared-fallback --launch-env --cache --samples --max-time --bytes --flops --ops --baseline --max-slowdown --csv --json --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -248,6 +248,25 @@ _offload() {
                     return 0
                     ;;
                 --flops)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --baseline)
+                    local oldifs
+                    if [ -n "${IFS+x}" ]; then
+                        oldifs="$IFS"
+                    fi
+                    IFS=$'\n'
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    if [ -n "${oldifs+x}" ]; then
+                        IFS="$oldifs"
+                    fi
+                    if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
+                        compopt -o filenames
+                    fi
+                    return 0
+                    ;;
+                --max-slowdown)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

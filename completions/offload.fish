@@ -151,6 +151,8 @@ complete -c offload -n "__fish_offload_using_subcommand bench" -l samples -d 'Ta
 complete -c offload -n "__fish_offload_using_subcommand bench" -l max-time -d 'Stop sampling after this long, stable or not [default: 2]' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l bytes -d 'Bytes that one launch reads and writes, to get a bandwidth' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l ops -l flops -d 'Operations that one launch does, such as 2e9, to get a rate' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l baseline -d 'Exit 1 when slower than this saved output of `bench --json`' -r -F
+complete -c offload -n "__fish_offload_using_subcommand bench" -l max-slowdown -d 'How much slower than --baseline may pass. A slowdown within the noise passes too' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l dry-run -d 'Print the plan, with how each number came about, and launch nothing'
 complete -c offload -n "__fish_offload_using_subcommand bench" -l cooperative -d 'Keep all groups resident at once, for a kernel that synchronises its grid'
 complete -c offload -n "__fish_offload_using_subcommand bench" -l check -d 'On the emulator, also look for races, missing waits and uses of unwritten values'

@@ -18,7 +18,7 @@ fn with_baseline(contents: impl AsRef<[u8]>, flags: &str) -> Finished {
 
 #[test]
 fn the_first_releases_report_is_read_however_it_was_saved() {
-    let marked = format!("\u{feff}{}", FIRST.replace(',', ",\r\n"));
+    let marked = format!("\u{feff}{}", FIRST.replace(",\"", ",\r\n\""));
     let utf_16 = Vec::from_iter(marked.encode_utf16().flat_map(u16::to_le_bytes));
     for contents in [FIRST.as_bytes(), marked.as_bytes(), &utf_16] {
         with_baseline(contents, "--max-slowdown 0.5%")
