@@ -22,7 +22,7 @@ pub fn each_side_is_timed_with_its_own_geometry(rig: &Rig) {
         std::fs::write(&path, text).unwrap();
         path.display().to_string()
     };
-    let copy = "kernel = 'copy_bytes'\nargs = ['to:16384xu8=0', 'from:16384xu8=7', 'u32=16384']";
+    let copy = "kernel = 'copy_bytes'\nargs = ['to:4096xu8=0', 'from:4096xu8=7', 'u32=4096']";
     let alone = write("alone.toml", &format!("{copy}\nblock = 1"));
     let together = write("together.toml", &format!("{copy}\nblock = 64"));
     for (ours, theirs, verdict) in [(&alone, &together, "slower"), (&together, &alone, "faster")] {
@@ -59,7 +59,7 @@ pub fn each_side_is_timed_with_its_own_geometry(rig: &Rig) {
 pub fn a_baseline_gates_a_slowdown(rig: &Rig) {
     let file = tempfile::NamedTempFile::new().unwrap();
     let copy = |count: &str| {
-        let buffers = "to:4096xu8=0 from:4096xu8=7";
+        let buffers = "to:2048xu8=0 from:2048xu8=7";
         format!(
             "{} -k copy_bytes {buffers} u32={count} --block 1 --samples 15",
             image(rig)
@@ -73,7 +73,7 @@ pub fn a_baseline_gates_a_slowdown(rig: &Rig) {
         )
     };
     let save = |words: &str| bench(rig, &format!("{words} --json")).exits(0).valid("run");
-    let (short, long) = (copy("1"), copy("4096"));
+    let (short, long) = (copy("1"), copy("2048"));
     let (quick, slow) = (save(&short), save(&long));
 
     gate(&slow, &short)
@@ -91,7 +91,7 @@ pub fn a_baseline_gates_a_slowdown(rig: &Rig) {
     for (key, value, message) in [
         ("/device_name", "Another GPU", "timed on Another GPU"),
         ("/launches/0/demangled", "other", "another kernel"),
-        ("/buffers/0/type", "i8", "its buffers were `4096xi8"),
+        ("/buffers/0/type", "i8", "its buffers were `2048xi8"),
         ("/timing/cache", "cold", "give --cache cold"),
     ] {
         let mut old = slow.clone();
@@ -99,9 +99,9 @@ pub fn a_baseline_gates_a_slowdown(rig: &Rig) {
         gate(&old, &short).exits(2).reports(message);
     }
 
-    let sweep = format!("{} --sweep N=1,4096", copy("{N}"));
+    let sweep = format!("{} --sweep N=1,2048", copy("{N}"));
     let mut swapped = save(&sweep);
-    swapped["rows"][0]["point"]["N"] = "4096".into();
+    swapped["rows"][0]["point"]["N"] = "2048".into();
     swapped["rows"][1]["point"]["N"] = "1".into();
     let report = gate(&swapped, &format!("{sweep} --json"))
         .exits(1)

@@ -62,14 +62,19 @@ impl Ratio {
 
     /// Of medians from two processes, each with its samples.
     pub fn between_processes(now: (f64, &[f64]), then: (f64, &[f64])) -> Self {
-        let uncertainty = |samples| {
-            let (low, high) = Sorted::new(samples).confidence().into_inner();
-            (high - low) / 2.0
-        };
-        let ratio = over(now.0, then.0);
-        let sampling = uncertainty(now.1).hypot(ratio * uncertainty(then.1));
-        let noise = over(sampling.max(BETWEEN_PROCESSES.at(then.0)), then.0);
-        Self::new(ratio, ratio - noise, ratio + noise)
+        // How far below and above the median its interval ends, in logarithms, since times skew upwards.
+        let [[now_below, now_above], [then_below, then_above]] = [now.1, then.1].map(|samples| {
+            let sorted = Sorted::new(samples);
+            let (median, (low, high)) = (sorted.quantile(0.5), sorted.confidence().into_inner());
+            [over(median, low).ln(), over(high, median).ln()]
+        });
+        let (ratio, margin) = (
+            over(now.0, then.0),
+            over(BETWEEN_PROCESSES.at(then.0), then.0),
+        );
+        let low = ratio / now_below.hypot(then_above).exp();
+        let high = ratio * now_above.hypot(then_below).exp();
+        Self::new(ratio, low.min(ratio - margin), high.max(ratio + margin))
     }
 }
 
