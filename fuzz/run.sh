@@ -1,16 +1,16 @@
 #!/usr/bin/env bash
-# Fuzzes the readers with cargo-fuzz, on stable Rust.
+# Fuzzes the readers and the emulator's PTX with cargo-fuzz, on stable Rust.
 #
-#   fuzz/run.sh [SECONDS [TARGET...]]     600 seconds for each of text, images and containers
+#   fuzz/run.sh [SECONDS [TARGET...]]     600 seconds for each of text, images, containers and kernels
 #
 # The fuzz package is assembled under target/fuzz: a second package with binaries in the repository
 # would break `cargo install --git`. The corpus stays there, and so do any failing inputs.
 set -euo pipefail
 root=$(realpath "$(dirname "$0")/..")
 seconds=${1:-600}
-all=(text images containers)
+readers=(text images containers)
 chosen=("${@:2}")
-((${#chosen[@]})) || chosen=("${all[@]}")
+((${#chosen[@]})) || chosen=("${readers[@]}" kernels)
 package=$root/target/fuzz
 fixtures=$root/tests/fixtures
 
@@ -26,7 +26,7 @@ metadata.cargo-fuzz = true
 [workspace]
 
 [lib]
-name = "offload"
+name = "readers"
 path = "lib.rs"
 
 [profile.release]
@@ -34,27 +34,38 @@ opt-level = 1
 
 [dependencies]
 libfuzzer-sys = "0.4"
+whole = { package = "offload", path = "$root", features = ["internals"], optional = true }
 $(grep -E '^(anyhow|cpp_demangle|encoding_rs|gimli|libc |lz4_flex|mem|miniz_oxide|object|rmp-serde|rustc-demangle|serde|strsim|zstd)' "$root/Cargo.toml")
 EOF
-# Only the readers are built: instrumenting the emulator too would take minutes.
+# Their targets build only the readers: instrumenting the emulator too takes minutes.
 for module in text.rs image/mod.rs arch/mod.rs; do
   printf '#[path = "%s"]\npub mod %s;\n' "$root/src/$module" "${module%%[./]*}"
 done >lib.rs
 printf '#[path = "%s"]\npub mod parsers;\n' "$root/fuzz/parsers.rs" >>lib.rs
-for target in "${all[@]}"; do
+for target in "${readers[@]}"; do
   printf '\n[[bin]]\nname = "%s"\npath = "%s.rs"\n' "$target" "$target" >>Cargo.toml
   cat >"$target.rs" <<EOF
 #![no_main]
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| offload::parsers::$target(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| readers::parsers::$target(bytes));
 EOF
   mkdir -p "corpus/$target"
 done
+printf '\n[[bin]]\nname = "kernels"\npath = "kernels.rs"\nrequired-features = ["whole"]\n' >>Cargo.toml
+cat >kernels.rs <<EOF
+#![no_main]
+use whole::internals;
+#[path = "$root/fuzz/kernels.rs"]
+mod kernels;
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = kernels::run(bytes));
+EOF
+mkdir -p corpus/kernels
 
 seed() {
   (cd "$fixtures" && find . -regextype egrep -regex ".*\.($2)" -size -32k -exec cp --parents -t "$package/corpus/$1" {} +)
 }
 seed images 'hsaco|cubin'
 seed text 'ptx|json'
+seed kernels ptx
 seed containers 'fatbin|bundle|offload|o|so|a|dll|host'
 grep -oh '_Z[A-Za-z0-9_]*' "$fixtures/formats/kernels-sm_80.ptx" | sort -u | while read -r name; do
   printf %s "$name" >"corpus/text/$name"
@@ -62,6 +73,8 @@ done
 
 # The readers are safe Rust, so overflow checks and assertions find more than a sanitizer would.
 for target in "${chosen[@]}"; do
-  cargo fuzz run --fuzz-dir . --sanitizer none --codegen-units 16 "$target" -- \
+  features=()
+  [[ $target != kernels ]] || features=(--features whole)
+  cargo fuzz run --fuzz-dir . --sanitizer none --codegen-units 16 "${features[@]}" "$target" -- \
     -max_total_time="$seconds" -max_len=32768 -timeout=60 -rss_limit_mb=512 -print_final_stats=1
 done

@@ -41,6 +41,6 @@ pub mod emulation {
 #[cfg(feature = "internals")]
 pub mod internals {
     pub use crate::backends::{Backend, Region, hsa::Hsa};
-    pub use crate::emulator::{decode, operands};
+    pub use crate::emulator::{AddressSpace, Options, Scheduling, decode, operands, ptx};
     pub use crate::image::Image;
 }

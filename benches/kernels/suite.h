@@ -9,7 +9,7 @@ typedef _Float16 f16;
 typedef float f32;
 #define FMA __builtin_fmaf
 
-#ifdef __AMDGPU__
+#if defined __AMDGPU__ || defined __NVPTX__
 #include <gpuintrin.h>
 #define DEVICE
 #define KERNEL __gpu_kernel void
@@ -20,9 +20,14 @@ typedef float f32;
 #define BY __gpu_block_id_y()
 #define SYNC() __gpu_sync_threads()
 #define ATOMIC_ADD(p, v) __atomic_fetch_add(p, v, __ATOMIC_RELAXED)
+#ifdef __NVPTX__
+#define RSQRT __nvvm_rsqrt_approx_f
+#define SHUFFLE_XOR(x, bits) __nvvm_shfl_sync_bfly_f32(-1, x, bits, 31)
+#else
 #define RSQRT __builtin_amdgcn_rsqf
 #define SHUFFLE_XOR(x, bits) \
   __builtin_bit_cast(f32, __builtin_amdgcn_ds_bpermute(4 * (__gpu_lane_id() ^ (bits)), __builtin_bit_cast(int, x)))
+#endif
 #else
 #include <stdio.h>
 #include <stdlib.h>

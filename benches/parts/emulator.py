@@ -26,7 +26,9 @@ from measure import (
 CLANG = os.environ.get("CLANG", "clang-22")
 KERNELS = BENCHES / "kernels"
 NATIVE = "-O2 -mfma -mf16c -fno-vectorize -fno-slp-vectorize"
-DEVICE = "-O2 --target=amdgcn-amd-amdhsa -nogpulib -ffreestanding"
+DEVICE = "-O2 -nogpulib -ffreestanding"
+AMD = "--target=amdgcn-amd-amdhsa -mcpu="
+NVIDIA = "--target=nvptx64-nvidia-cuda --cuda-feature=+ptx80 -S -march="
 # These have targets of their own.
 CORE = {"histogram", "mandelbrot", "matmul", "reduce", "saxpy", "scratch"}
 MODES = {"plain": "--jobs=1", "check": "--jobs=1 --check", "threads": "--jobs=2"}
@@ -111,8 +113,10 @@ def emulator(settings: Settings) -> None:
         words, tolerance, _ = runs[0]
         native = min(float(seconds) for *_, seconds in runs)
         for processor in settings.processors:
-            image = f"{processor}.hsaco"
-            output(f"{CLANG} {DEVICE} -mcpu={processor} {source} -o {image}", folder)
+            is_ptx = processor.startswith("sm_")
+            target, suffix = (NVIDIA, "ptx") if is_ptx else (AMD, "hsaco")
+            image = f"{processor}.{suffix}"
+            output(f"{CLANG} {DEVICE} {target}{processor} {source} -o {image}", folder)
             took = launch(settings, folder, processor, f"{image} {words}", tolerance)
             ratio = replace(
                 took, plain=took.plain / native, checked=took.checked / native

@@ -27,6 +27,8 @@ pub struct ProfileLine {
     pub function: Option<String>,
     /// The row's first instruction.
     pub pc: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ptx_line: Option<u64>,
     /// For a row that is one instruction.
     pub instruction: Option<String>,
     #[serde(flatten)]

@@ -26,14 +26,6 @@ pub struct Location {
 }
 
 impl Location {
-    /// Where the instruction is in its image, in words.
-    pub fn address(&self) -> String {
-        match self.ptx_line {
-            Some(line) => format!("PTX line {line}"),
-            None => format!("pc {:#x}", self.pc),
-        }
-    }
-
     /// The file and number of [`Self::source`], or else of [`Self::called_from`].
     pub fn line(&self) -> Option<(&str, u64)> {
         let place = self.source.as_ref().or(self.called_from.as_ref())?;

@@ -45,10 +45,14 @@ fn repetitions(finding: &Finding) -> Option<String> {
     Some(text)
 }
 
+pub(super) fn place_in_image(pc: u64, ptx_line: Option<u64>) -> String {
+    ptx_line.map_or_else(|| format!("pc {pc:#x}"), |line| format!("PTX line {line}"))
+}
+
 fn short_place(location: &Location) -> String {
     match location.line() {
         Some((file, line)) => on_one_line(&format!("{file}:{line}")),
-        None => location.address(),
+        None => place_in_image(location.pc, location.ptx_line),
     }
 }
 
@@ -90,7 +94,7 @@ fn describe_location(location: &Location, palette: Palette) -> String {
         .as_ref()
         .filter(|_| location.called_from.is_none());
     let parts = [
-        Some(location.address()),
+        Some(place_in_image(location.pc, location.ptx_line)),
         function,
         own.map(place),
         (location.near.as_ref()).map(|near| format!("with no line, after {}", place(near))),

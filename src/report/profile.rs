@@ -1,7 +1,7 @@
 //! The text form of a profile: its totals, and the worst lines by each measure. All of it is painted.
 
 use super::Console;
-use super::finding::function_name;
+use super::finding::{function_name, place_in_image};
 use super::palette::{CAUTION, FAINT, PLACE, PLAIN, STRONG};
 use crate::finding::{Counts, Profile, ProfileLine, Traffic};
 use crate::text::{binary_size, counted, on_one_line};
@@ -166,7 +166,7 @@ fn worst(profile: &Profile, measure: &Measure, console: &Console) -> Vec<String>
 fn place(line: &ProfileLine) -> String {
     match (&line.source, &line.instruction, &line.function) {
         (Some(source), ..) => on_one_line(source),
-        (None, Some(_), _) => format!("pc {:#x}", line.pc),
+        (None, Some(_), _) => place_in_image(line.pc, line.ptx_line),
         (None, None, Some(function)) => format!("no line, in {}", function_name(function)),
         (None, None, None) => "no line".into(),
     }

@@ -12,7 +12,7 @@ use crate::emulator::engine::grid::{Grid, Placement};
 use crate::emulator::engine::instruction::File;
 use crate::emulator::engine::memory::{Memory, read_available};
 use crate::emulator::engine::op::Block;
-use crate::emulator::engine::row::{Row, UNWRITTEN_WORD};
+use crate::emulator::engine::row::{Row, RowId, UNWRITTEN_WORD};
 use crate::emulator::engine::wave::{Mode, ScalarUnit, sgpr};
 use crate::finding::{Finding, FindingKind};
 use std::ops::Range;
@@ -183,6 +183,7 @@ impl<'a> Launch<'a> {
             ),
             wave_size: self.target.wave_size,
             has_independent_lanes: false,
+            written_rows: RowId::MAX,
             entry: self.entry,
             mode: initial_mode(self.target.isa, self.descriptor.rsrc1),
             shared_bytes: self.packet.group_segment_size,

@@ -4,6 +4,7 @@ use super::checks::Checker;
 use super::frontend::Frontend;
 use super::grid::Grid;
 use super::memory::Memory;
+use super::row::RowId;
 use super::wave::Mode;
 
 pub struct Dispatch<'a> {
@@ -15,6 +16,8 @@ pub struct Dispatch<'a> {
     pub has_independent_lanes: bool,
     pub entry: u64,
     pub mode: Mode,
+    /// The rows from this one on are always written before they are read, so a group need not reset them.
+    pub written_rows: RowId,
     /// Per group: the total, and the part that the kernel declares.
     pub shared_bytes: u32,
     pub static_shared_bytes: u32,

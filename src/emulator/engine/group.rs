@@ -128,7 +128,7 @@ impl Group {
         with_vectors(
             #[inline(always)]
             || {
-                waves.reset_halves(initial_rows);
+                waves.reset_halves(initial_rows, dispatch.written_rows);
                 for (wave, unit) in waves.units_mut()[..count].iter_mut().enumerate() {
                     unit.reset(dispatch.mode);
                     let lanes = (placement.threads() - wave * size).min(size);

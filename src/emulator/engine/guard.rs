@@ -9,6 +9,7 @@ use super::spaces::Spaces;
 use super::wave::sgpr;
 use super::waves::Waves;
 use crate::vectors::Vectors;
+use std::sync::Mutex;
 
 /// What EXEC held before a condition took lanes out of it.
 pub struct Narrowed {
@@ -61,6 +62,26 @@ impl Action for Guarded {
             (self.ops.iter()).try_for_each(|op| op.run(&mut inner, spaces))?;
             convoy.clock = inner.clock;
             narrowed.restore(convoy.waves);
+        }
+        Ok(())
+    }
+}
+
+/// Ops that each active lane runs by itself, while no other runs any such ops. That makes a load and a store atomic.
+pub struct Indivisible(pub Vec<Op>);
+
+impl Action for Indivisible {
+    fn run<V: Vectors>(&self, _: V, convoy: &mut Convoy, spaces: &mut Spaces) -> Executed {
+        static TURN: Mutex<()> = Mutex::new(());
+        let _alone = TURN.lock();
+        for wave in lanes(convoy.members()) {
+            let active = convoy.waves.units()[wave].word(sgpr::EXEC);
+            for lane in lanes(active) {
+                convoy.waves.set_exec(1 << wave, &[1 << lane; 32]);
+                let mut alone = Convoy::new(convoy.waves, 1 << wave, convoy.clock);
+                (self.0.iter()).try_for_each(|op| op.run(&mut alone, spaces))?;
+            }
+            convoy.waves.set_exec(1 << wave, &[active; 32]);
         }
         Ok(())
     }

@@ -62,6 +62,8 @@ pub struct Step {
     pub ignored: u32,
     pub mask_in: u8,
     pub mask_out: u8,
+    /// Whether that mask keeps the bits of the lanes that are not enabled. Otherwise they are cleared.
+    pub merges_mask: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -221,7 +223,11 @@ impl<
                     #[inline(always)]
                     |words| v.negative(words),
                 );
-                columns.set_mask(step.mask_out, column, set & enabled);
+                let kept = match step.merges_mask {
+                    true => columns.mask(step.mask_out, column) & !enabled,
+                    false => 0,
+                };
+                columns.set_mask(step.mask_out, column, set & enabled | kept);
             }
             if enabled | step.ignored == u32::MAX {
                 for word in 0..words {
@@ -238,7 +244,7 @@ impl<
                 }
             }
         }
-        if gives_mask {
+        if gives_mask && !step.merges_mask {
             columns.finish_mask(step.mask_out);
         }
         Ok(())

@@ -184,10 +184,10 @@ impl Waves {
         }
     }
 
-    /// Makes the vector registers but the first, and private memory, unwritten, so that no result depends
+    /// Makes the rows below `end` but the first, and private memory, unwritten, so that no result depends
     /// on which group ran here before. `initial` has the first registers, each for every half.
     #[inline(always)]
-    pub fn reset_halves(&mut self, initial: &[Vec<Row>]) {
+    pub fn reset_halves(&mut self, initial: &[Vec<Row>], end: RowId) {
         self.reserve_rows(usize::from(row::VGPR0) + initial.len());
         for (row, initial) in (row::VGPR0..).zip(initial) {
             let register = self.rows.register(row);
@@ -195,7 +195,7 @@ impl Waves {
                 *self.rows.get_mut(register, column) = *initial;
             }
         }
-        for row in row::VGPR0 + initial.len() as RowId..self.rows.len() as RowId {
+        for row in row::VGPR0 + initial.len() as RowId..end.min(self.rows.len() as RowId) {
             self.fill(row, u32::MAX, UNWRITTEN_WORD);
         }
         for half in self

@@ -83,6 +83,7 @@ impl Profiler {
                 },
                 function: location.function.clone().filter(|_| line.is_none()),
                 pc: location.pc,
+                ptx_line: location.ptx_line,
                 instruction: (!has_lines).then(|| dispatch.frontend.instruction_name(slot.pc)),
                 counts: Counts::default(),
             });

@@ -75,7 +75,7 @@ pub struct Call<'a> {
 
 impl<'a> Launch<'a> {
     /// One thread with no services, for looking at instructions.
-    pub(super) fn bare(module: &'a Module, kernel: &'a Arc<Program>, arguments: &'a [u8]) -> Self {
+    pub fn bare(module: &'a Module, kernel: &'a Arc<Program>, arguments: &'a [u8]) -> Self {
         Self {
             module,
             kernel,
@@ -140,6 +140,7 @@ pub fn dispatch(memory: &dyn Memory, launch: &Launch, options: &Options) -> Comp
         wave_size: ROW_LANES,
         has_independent_lanes: true,
         entry: 0,
+        written_rows: kernel.written_rows(),
         mode: Mode::default(),
         shared_bytes: launch.shared_bytes(),
         static_shared_bytes: kernel.static_shared,

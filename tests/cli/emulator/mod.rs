@@ -5,6 +5,7 @@ mod findings;
 mod hangs;
 mod planted;
 mod profile;
+mod ptx_core;
 mod races;
 mod racing;
 mod seen;

@@ -171,6 +171,7 @@ impl Translator<'_> {
                 },
                 ignored: if remaining == 0 { 0 } else { u32::MAX },
                 mask_in,
+                merges_mask: false,
                 mask_out: if is_deferred {
                     sgpr::DEFERRED_MASK
                 } else {

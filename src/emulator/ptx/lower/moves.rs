@@ -172,7 +172,12 @@ fn test_address(cx: &mut Lowering) -> Lowered {
     let shift = if space == Space::Shared { 24 } else { 32 };
     let test = match space {
         Space::Generic => return malformed("needs a state space"),
-        Space::Global => unary(|address: u64| address < SHARED_APERTURE),
+        Space::Global => {
+            let constants = cx.window_of(Space::Constant);
+            let is_constant =
+                move |address: u64| constants != 0 && address >> 32 == constants >> 32;
+            unary(move |address: u64| address < SHARED_APERTURE && !is_constant(address))
+        }
         _ => unary(move |address: u64| window != 0 && address >> shift == window >> shift),
     };
     let (_, mask) = cx.step_with_masks(test, &[address], sgpr::ZERO);

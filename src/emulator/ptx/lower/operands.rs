@@ -150,7 +150,10 @@ impl<'a> Lowering<'a> {
             Operand::Sink => Ok(self.temporary(ty.words())),
             Operand::Register(id) => {
                 let first = self.rows_of(id, ty)?;
-                self.part.writes.push(Use::rows(first, ty.words()));
+                self.part.writes.push(Use {
+                    kind: lane_type(ty),
+                    ..Use::rows(first, ty.words())
+                });
                 Ok(first)
             }
             _ => malformed("has a destination that is no register"),

@@ -37,6 +37,7 @@ impl Lowering<'_> {
             result: self.temporary(words),
             ignored: u32::MAX,
             mask_in,
+            merges_mask: false,
             mask_out: match operation.gives_mask {
                 true => self.temporary_mask(),
                 false => sgpr::DISCARD,
@@ -81,8 +82,14 @@ impl Lowering<'_> {
         result
     }
 
-    /// Copies the active lanes of a mask.
+    /// Moves the active lanes of a mask. If the last step made nothing else, it writes to `to` in its place.
     pub fn copy_mask(&mut self, from: u8, to: u8) {
+        if let Some(last) = &mut self.pending
+            && (last.step.mask_out, last.words) == (from, 0)
+        {
+            (last.step.mask_out, last.step.merges_mask) = (to, true);
+            return self.flush();
+        }
         let merge = |new, old, active: u32| new & active | old & !active;
         self.push(Op::portable(Masks([from, to, sgpr::EXEC], to, merge)));
     }

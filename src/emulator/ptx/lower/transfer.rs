@@ -1,10 +1,15 @@
 //! `ld`, `st`, `atom` and `red`.
 
 use super::memory::{Consistency, Place};
-use super::{Lowered, Lowering, Refusal, malformed, unsupported};
+use super::{Lowered, Lowering, Refusal, malformed};
 use crate::emulator::engine::access::{Order, Purpose, Transfer};
+use crate::emulator::engine::guard::{Guarded, Indivisible};
 use crate::emulator::engine::instruction::{Kind, Role, Use};
+use crate::emulator::engine::lane_exit::Condition;
+use crate::emulator::engine::lanes::plain_binary;
+use crate::emulator::engine::op::Op;
 use crate::emulator::engine::row::{RowId, row};
+use crate::emulator::engine::wave::sgpr;
 use crate::emulator::ptx::alu;
 use crate::emulator::ptx::syntax::{Instruction, Operand, Symbol};
 use crate::emulator::ptx::types::{Space, Ty};
@@ -154,7 +159,7 @@ fn store(cx: &mut Lowering, common: Common) -> Lowered {
 
 fn update(cx: &mut Lowering, common: Common) -> Lowered {
     if cx.instruction.has("b128") {
-        return unsupported("128 bits");
+        return exchange_wide(cx, common);
     }
     let (atomic, ty) = alu::atomic(cx)?;
     let (to, address, given) = match (cx.name, common.operands) {
@@ -213,7 +218,65 @@ fn update(cx: &mut Lowering, common: Common) -> Lowered {
     })
 }
 
+/// `atom.exch.b128` and `atom.cas.b128`, for which the host has no instruction.
+fn exchange_wide(cx: &mut Lowering, common: Common) -> Lowered {
+    let (compares, ty) = (cx.choose(&[("exch", false), ("cas", true)]), cx.ty()?);
+    let (to, address, compared, value) = match (cx.name, compares, common.operands) {
+        ("atom", Some(false), [to, address, value]) => (to, address, None, value),
+        ("atom", Some(true), [to, address, compared, value]) => {
+            (to, address, Some(compared), value)
+        }
+        _ => return malformed("is neither an exchange nor a compare-and-swap, with its operands"),
+    };
+    let (place, old) = (cx.place(address, common.space)?, cx.staging(4));
+    let compared = compared
+        .map(|it| cx.source_for(it, ty, Role::Control))
+        .transpose()?;
+    let from = cx.source_for(value, ty, Role::Stored)?;
+    cx.require_alignment(place, 16, "atomic update");
+    let ops = cx.ops_of(|cx| {
+        let purpose = Purpose::Flag;
+        cx.unaligned_access(
+            place,
+            16,
+            Transfer::Load { to: old, purpose },
+            common.consistency,
+        );
+        let mask = compared.map_or(sgpr::EXEC, |compared| {
+            let [low, high] = [0, 2].map(|word| {
+                let equal = plain_binary(|a: u64, b: u64| a == b);
+                cx.step_with_masks(equal, &[old + word, compared + word], sgpr::ZERO)
+                    .1
+            });
+            cx.combine_masks([low, high, high], |low, high, _| low & high)
+        });
+        let ops = cx.ops_of(|cx| {
+            cx.unaligned_access(place, 16, Transfer::Store { from }, common.consistency)
+        });
+        let condition = Condition {
+            mask,
+            is_negated: false,
+        };
+        cx.push(Op::portable(Guarded { condition, ops }));
+    });
+    cx.push(Op::portable(Indivisible(ops)));
+    cx.part.writes.push(Use::rows(old, 4));
+    (cx.part.polls, cx.part.is_ordered) = (true, true);
+    cx.next_part();
+    cx.part.reads.push(Use::rows(old, 4));
+    cx.write(to, ty, old)
+}
+
 impl Lowering<'_> {
+    /// The ops that `make` adds, taken out of the part again.
+    fn ops_of(&mut self, make: impl FnOnce(&mut Self)) -> Vec<Op> {
+        self.flush();
+        let start = self.part.ops.len();
+        make(self);
+        self.flush();
+        self.part.ops.split_off(start)
+    }
+
     /// Packs elements into staging rows, in a part of their own. The next part is noted to store those rows.
     pub fn staged(&mut self, elements: &[Operand], ty: Ty) -> Lowered<RowId> {
         let bits = elements.len() as u32 * ty.bits();

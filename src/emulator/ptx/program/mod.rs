@@ -150,6 +150,20 @@ impl Program {
         (index < function.code.len()).then_some((function, index))
     }
 
+    /// The first of the rows that no path reads before it writes them.
+    pub(super) fn written_rows(&self) -> RowId {
+        let [kernel] = &self.functions[..] else {
+            return self.rows;
+        };
+        let end = |register: &Register| match register.home {
+            Home::Rows(first) if register.life.may_be_unwritten => {
+                first + register.bits.div_ceil(32) as RowId
+            }
+            _ => 0,
+        };
+        (kernel.registers.iter().map(end)).fold(kernel.rows.start, RowId::max)
+    }
+
     /// The text in a span, with single spaces.
     pub(super) fn text(&self, span: &Range<u32>) -> String {
         let text = String::from_utf8_lossy(&self.text[span.start as usize..span.end as usize]);

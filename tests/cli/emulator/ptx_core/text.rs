@@ -1,0 +1,79 @@
+//! PTX that is malformed, oddly written or past a limit.
+
+use super::{HEADER, run_text};
+
+/// The statement is on line 7.
+fn kernel_with(statement: &str) -> String {
+    format!("{HEADER}.entry k()\n{{\n.reg .b32 r<2>; .reg .b16 h; .reg .pred p;\n{statement}\n}}\n")
+}
+
+#[test]
+fn a_malformed_instruction_is_refused_with_its_line() {
+    for (statement, problem) in [
+        ("frob.u32 r0, r1;", "`frob` is no instruction"),
+        ("add.u32 r0, r1, r2;", "`r2` is not declared"),
+        ("add.u32 r0, r1;", "takes 3 operands, and has 2"),
+        ("add.u32 r0, r1, h;", "cannot hold a `.u32`"),
+        ("mov.u32 r0, 1\nret;", "`ret` stands where `;` belongs"),
+        ("@r0 ret;", "no predicate"),
+        ("bra nowhere;", "no label `nowhere`"),
+        ("a: a: ret;", "defined twice"),
+        ("{ .reg .b32 x; } mov.u32 x, 0;", "`x` is not declared"),
+        ("mov.u32 r0, 1 / 0;", "divides by zero"),
+        ("ld.global.v2.u32 r0, [r1];", "needs 2"),
+        (".local .align 3 .b8 x[4];", "power of two"),
+    ] {
+        let refused = run_text(kernel_with(statement), "--block 1").exits(2);
+        refused.complains("line 7").complains(problem);
+    }
+}
+
+#[test]
+fn a_malformed_declaration_is_refused_with_its_line() {
+    for (declaration, problem) in [
+        (".global .u32 x[2] = {1, 2, 3};", "more values than fit"),
+        (".global .u64 x = missing;", "`missing`"),
+        ("global .u32 x;", "`global` starts no declaration"),
+        (".global .u32 x[;", "`;`"),
+    ] {
+        let text = format!("{HEADER}{declaration}\n.entry k() {{ ret; }}");
+        let refused = run_text(text, "--block 1").exits(2);
+        refused.complains("line 4").complains(problem);
+    }
+}
+
+#[test]
+fn only_what_the_kernel_reaches_is_parsed() {
+    let text = format!("{}.entry other() {{ frob; }}", kernel_with("ret;"));
+    run_text(text, "-k k --block 1").exits(0);
+}
+
+#[test]
+fn spacing_comments_and_line_ends_make_no_difference() {
+    let text = format!(
+        "{HEADER}.entry k(.param.u64 out){{.reg.b32 $a,%b<1000000000>;.reg .b64 _p; /* é }}\n */ mov .u32 %b999999999\n\
+         ,-1 ;ld.param.u64 _p,[ out + 0 ];.pragma \"nounroll\";sub.u32 $a,3U,%b999999999;st.u32[_p],$a;}} // {{\n\0"
+    );
+    let rest = "out:1xu32 --block 1 --expect out=4";
+    run_text(text.replace('\n', "\r\n"), rest).exits(0);
+}
+
+#[test]
+fn what_is_past_a_limit_is_refused() {
+    for (statement, limit) in [
+        (".local .b8 x[600000];".to_owned(), "524288"),
+        (
+            ".shared .b8 x[99999999999]; mov.u32 r0, x;".to_owned(),
+            "shared memory",
+        ),
+        (
+            format!("{}{}", "{".repeat(300), "}".repeat(300)),
+            "256 deep",
+        ),
+        (format!("mov.u32 r0, {}1;", "-".repeat(300)), "64 deep"),
+    ] {
+        run_text(kernel_with(&statement), "--block 1")
+            .exits(2)
+            .complains(limit);
+    }
+}
