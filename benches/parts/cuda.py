@@ -116,6 +116,18 @@ def timing(offload: Path, scratch: Path) -> None:
             )
 
 
+def nsight(offload: Path, scratch: Path) -> None:
+    """From 2 us to 1 ms, with the cold cache that both tools have by default."""
+    cubin = scratch / "kernels.cubin"
+    print("elements   ours(us)  ncu(us)  difference")
+    for power in (8, 16, 22, 24, 28):
+        line = f"{offload} bench {kernel_words(cubin, 1 << power)} --json"
+        ours = json.loads(output(line))["timing"]["median_us"]
+        theirs = nsight_median(f"{scratch}/relaunch {cubin} {1 << power}", "cold")
+        missed = "" if abs(ours - theirs) <= max(0.03 * theirs, 0.5) else "  MISSED"
+        print(f"2^{power:<6} {ours:10.2f} {theirs:8.2f} {ours - theirs:+11.2f}{missed}")
+
+
 def sweep(offload: Path, scratch: Path) -> None:
     line = f"{offload} bench {kernel_words(scratch / 'kernels.cubin', 1 << 20)} --dyn-shared"
     sizes = [str(1024 * index) for index in range(100)]
@@ -191,13 +203,13 @@ def lookup(offload: Path, scratch: Path) -> None:
 
 
 def cuda(settings: Settings) -> None:
-    """On an NVIDIA GPU: startup, timing, sweep, tie, npy and lookup."""
+    """On an NVIDIA GPU: startup, timing, nsight, sweep, tie, npy and lookup."""
     if not (shutil.which("nvidia-smi") and shutil.which("nvcc")):
         raise Unavailable("it needs an NVIDIA GPU and nvcc")
     print(output("nvidia-smi --query-gpu=name,driver_version --format=csv,noheader"))
     folder = settings.folder("cuda")
     output(f"nvcc -O2 -arch=native -cubin {PEERS}/kernels.cu -o {folder}/kernels.cubin")
     output(f"nvcc -O2 -cudart none {PEERS}/relaunch.c -o {folder}/relaunch -lcuda")
-    for row in (startup, timing, sweep, tie, npy, lookup):
+    for row in (startup, timing, nsight, sweep, tie, npy, lookup):
         if settings.wants(row.__name__):
             row(settings.offload, folder)
