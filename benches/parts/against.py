@@ -56,7 +56,8 @@ def against(settings: Settings) -> None:
             ]
             ratios = [result["ratio"] for result in results]
             count = Counter(result["verdict"] for result in results)[right]
+            median = results[0]["timing"]["median_us"]
             print(
-                f"{kind + '-' + name:16} {results[0]['timing']['median_us']:10.2f} {min(ratios):17.4f} {max(ratios):7.4f}"
+                f"{kind + '-' + name:16} {median:10.2f} {min(ratios):17.4f} {max(ratios):7.4f}"
                 f"  {right} in {count} of {runs}{'' if count == runs else '  MISSED'}"
             )

@@ -36,7 +36,8 @@ pub struct TimingArgs {
 
     /// Take exactly this many samples [default: until the median is stable]
     #[arg(long, value_name = "N")]
-    #[arg(value_parser = value_parser!(u32).range(1..=i64::from(TimingArgs::MAX_SAMPLES)), allow_negative_numbers = true)]
+    #[arg(value_parser = value_parser!(u32).range(1..=i64::from(TimingArgs::MAX_SAMPLES)))]
+    #[arg(allow_negative_numbers = true)]
     pub samples: Option<u32>,
 
     /// Stop sampling after this long, stable or not [default: 2]

@@ -6,21 +6,22 @@ mod raw;
 mod triton;
 mod unlisted;
 mod usage;
+mod variable;
 
 use super::buffer::{self, Buffer};
 use super::kernel::Selected;
-use super::syntax::{Argument, Arrays, Parser, by_value};
+use super::syntax::{Argument, Arrays, Parser};
 use super::typecheck;
 use crate::arch::Vendor;
 use crate::backends::select::Selector;
 use crate::data::{Array, ElementType};
 use crate::fail;
-use crate::image::{DescriptorForm, Image, Param, ParamKind, demangle};
+use crate::image::{DescriptorForm, Image, Param, ParamKind};
 use crate::launch::blob::{Blob, POINTER_BYTES, Place, RuntimeBuffers};
 use crate::launch::file::launch_prefix;
 use crate::launch::openmp::RuntimeParams;
 use crate::launch::request::{LaunchRequest, Request};
-use crate::text::{counted, some_of};
+use crate::text::counted;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bound::{Bound, Passed, misplaced_names, unchecked_types};
 use descriptor::Pending;
@@ -321,69 +322,6 @@ impl Call {
     }
 
     /// Numbers make a buffer of the variable, unless it is one already or a later launch sets it again.
-    fn add_variable(
-        &mut self,
-        parser: &mut Parser,
-        image: &Image,
-        (symbol, text): (&str, &str),
-        is_last: bool,
-    ) -> Result<()> {
-        let readable = |name: &str| demangle(name).unwrap_or_else(|| name.into());
-        let Some(variable) = image
-            .variables()
-            .find(|variable| variable.name == symbol || readable(variable.name) == symbol)
-        else {
-            let is_users = |name: &&str| !name.starts_with("__") && !name.contains(['.', '$']);
-            let names: Vec<_> = image
-                .variables()
-                .map(|variable| variable.name)
-                .filter(is_users)
-                .map(readable)
-                .collect();
-            let listed = some_of(&names, ", ");
-            let listed = if names.is_empty() { "none" } else { &listed };
-            bail!("the image has no device variable of that name; it has {listed}");
-        };
-        let is_set = self.variables.iter().any(|(name, _)| name == variable.name);
-        ensure!(!is_set, "it is set twice; give one value");
-        let argument = match parser.parse(Some(symbol), text, self.stream())? {
-            Argument::TensorMap(request) => Argument::ByValue(Blob::tensor_map(request)),
-            argument => argument,
-        };
-        let is_recorded =
-            |it: &Buffer| it.recorded.is_some() && it.symbol.as_deref() == Some(variable.name);
-        let is_plain_write = !is_last || self.buffers.iter().any(is_recorded);
-        let mut as_buffer = |array: Arc<Array>| {
-            if is_plain_write {
-                self.variables
-                    .push((variable.name.into(), by_value(&array)?));
-                return Ok(array.bytes());
-            }
-            let mut buffer = Buffer::new(symbol.into(), array.clone());
-            (buffer.symbol, buffer.step) = (Some(variable.name.into()), self.position);
-            self.add(buffer).map(|_| array.bytes())
-        };
-        let bytes = match argument {
-            Argument::Scalar(element, bits) => as_buffer(Arc::new(Array::scalar(element, bits)))?,
-            Argument::Buffer { name: None, array } => as_buffer(array)?,
-            Argument::Pointer(blob) | Argument::Table(blob, _) | Argument::ByValue(blob) => {
-                let bytes = blob.bytes.len() as u64;
-                self.variables.push((variable.name.into(), blob));
-                bytes
-            }
-            _ => {
-                bail!("give a scalar, an unnamed array, struct=, bytes=, ptr=, ptrs= or tensormap=")
-            }
-        };
-        ensure!(
-            bytes == variable.size,
-            "the value has {}, but the variable has {}",
-            counted(bytes, "byte"),
-            variable.size
-        );
-        Ok(())
-    }
-
     /// A negative offset is allowed, because OpenMP passes `p[lo:n]` as the address that `p[0]` would have.
     fn check_pointers(&self, runtime_buffers: &RuntimeBuffers, image: &Image) -> Result<()> {
         let variables = self.variables.iter().map(|(_, blob)| blob);
