@@ -167,6 +167,7 @@ driver! {
     fn cuGraphDestroy(graph: Handle);
     fn cuGraphInstantiateWithFlags(executable: &mut Handle, graph: Handle, flags: u64);
     fn cuGraphLaunch(executable: Handle, stream: Handle);
+    fn cuGraphExecGetFlags(executable: Handle, flags: &mut u64);
     fn cuGraphExecDestroy(executable: Handle);
     @unsafe fn cuGraphNodeSetParams(node: Handle, value: *const c_void);
     @unsafe fn cuGraphKernelNodeSetParams(node: Handle, value: *const c_void);

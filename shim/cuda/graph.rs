@@ -1,7 +1,7 @@
 //! Launches in CUDA graphs. A graph with a wanted kernel is launched once in slices, so that memory can be read
 //! on either side of the kernel. Each change to the executable graph is therefore repeated on its mirror.
 
-use super::driver::{self, Handle, Status};
+use super::driver::{self, Handle, Status, get};
 use super::held::Context;
 use super::hooks::Real;
 use super::launch::is_captured;
@@ -16,11 +16,23 @@ type Setter = unsafe fn(Handle, *const c_void) -> Status;
 
 static MIRRORS: Table<BTreeMap<Handle, Arc<Mutex<Mirror>>>> = Table::new(BTreeMap::new());
 
+/// Called when an executable graph is made from a graph, or updated from one.
 pub fn follow(executable: Handle, source: Handle) {
-    if let Some(recorder) = Recorder::get() {
-        let mirror = Arc::new(Mutex::new(Mirror::new(recorder, source, false)));
-        MIRRORS.with(|mirrors| mirrors.insert(executable, mirror));
+    const DEVICE_LAUNCH: u64 = 4;
+    let Some(recorder) = Recorder::get() else {
+        return;
+    };
+    let mut mirror = Mirror::new(recorder, source, false);
+    let flags = get(|flags| driver::cuGraphExecGetFlags(executable, flags));
+    if flags.is_some_and(|flags| flags & DEVICE_LAUNCH != 0) {
+        mirror.spoil("its kernels may launch it again");
     }
+    with_mirror(executable, |_, earlier| {
+        mirror.keep_disabled(earlier);
+        Some(())
+    });
+    let mirror = Arc::new(Mutex::new(mirror));
+    MIRRORS.with(|mirrors| mirrors.insert(executable, mirror));
 }
 
 pub fn forget(executable: Handle) {
@@ -61,7 +73,11 @@ pub fn enable(executable: Handle, node: Handle, is_enabled: bool) {
 
 pub fn set_child(executable: Handle, node: Handle, child: Handle) {
     change(executable, node, |recorder, node, has_copy| {
-        node.content = Content::Child(Mirror::new(recorder, child, has_copy));
+        let mut child = Mirror::new(recorder, child, has_copy);
+        if let Content::Child(earlier) = &node.content {
+            child.keep_disabled(earlier);
+        }
+        node.content = Content::Child(child);
         node.is_changed = true;
         true
     });

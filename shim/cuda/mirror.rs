@@ -211,6 +211,30 @@ impl Mirror {
         self.copy = Err(reason);
     }
 
+    /// An update leaves disabled nodes so. The driver does not say how it paired the old nodes with the new, so their
+    /// order is good enough for counting, but not for launching.
+    pub fn keep_disabled(&mut self, earlier: &Self) {
+        for (node, earlier) in self.nodes.iter_mut().zip(&earlier.nodes) {
+            node.is_enabled = earlier.is_enabled;
+            if let (Content::Child(child), Content::Child(earlier)) =
+                (&mut node.content, &earlier.content)
+            {
+                child.keep_disabled(earlier);
+            }
+        }
+        if earlier.has_disabled() {
+            self.spoil("it was updated while some of its nodes were disabled");
+        }
+    }
+
+    fn has_disabled(&self) -> bool {
+        let is_within =
+            |node: &Node| matches!(&node.content, Content::Child(child) if child.has_disabled());
+        self.nodes
+            .iter()
+            .any(|node| !node.is_enabled || is_within(node))
+    }
+
     /// Visits the kernels that a launch of the graph runs, in order.
     pub fn each_kernel(&self, visit: &mut dyn FnMut(Option<&'static Slot>)) {
         for node in self.nodes.iter().filter(|node| node.is_enabled) {

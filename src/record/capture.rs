@@ -8,7 +8,7 @@ use super::protocol::{Launch, Question, Span};
 use super::summary::{Recording, TakenLaunch};
 use crate::arch::Target;
 use crate::backends::Region;
-use crate::image::{Binary, Format, Image, Kernel, ParamKind};
+use crate::image::{Binary, Format, Image, Kernel, ParamKind, Symbol};
 use crate::launch::file::{Attributes, RecordedLaunch, RecordingWriter, Source};
 use crate::text::{binary_size, counted};
 use anyhow::{Context, Result, bail};
@@ -127,8 +127,8 @@ impl Capture {
         let found = match code {
             Some(code) => hsa::variables(&image, code)?,
             None => {
-                let names = image.variables().map(|it| it.name.to_owned());
-                let names = Vec::from_iter(names.filter(|name| !is_compilers_constant(name)));
+                let own = image.variables().filter(|it| !is_compilers_constant(it));
+                let names = Vec::from_iter(own.map(|it| it.name.to_owned()));
                 let spans: Vec<Option<Span>> = peer.ask(Question::Variables(names.clone()))?;
                 names.into_iter().zip(spans).collect()
             }
@@ -185,10 +185,13 @@ impl Capture {
     }
 }
 
-/// Texts and tables that NVIDIA's compilers add. They never change, and in another build the name means another one.
-fn is_compilers_constant(name: &str) -> bool {
+/// The texts and tables that NVIDIA's compilers add, and the dozens of empty objects in its C++ library's headers.
+/// They never change, and in another build a name may mean another one.
+fn is_compilers_constant(&Symbol { name, size, .. }: &Symbol) -> bool {
     let prefixes = ["__unnamed_", "$str", "_$_str", "__cudart_"];
+    let namespaces = ["4cuda3std", "6thrust"];
     prefixes.iter().any(|prefix| name.starts_with(prefix))
+        || size == 1 && namespaces.iter().any(|mangled| name.contains(mangled))
 }
 
 /// Of a file's images that have the kernel, the one that suits the device best.

@@ -325,8 +325,10 @@ int cuGraphGetEdges_v2(Graph *graph, Node **from, Node **to, void *data, size_t 
 }
 
 int cuGraphExecUpdate_v2(Graph *copy, Graph *graph, void *result) {
+    Graph earlier = *copy;
     *copy = *graph;
     EACH(node, copy) {
+        node->is_disabled = earlier.nodes[node - copy->nodes].is_disabled;
         node->graph = copy, node->source = graph->nodes + (node - copy->nodes);
         if (node->child) cuGraphInstantiateWithFlags(&node->child, node->child, 0);
     }

@@ -73,7 +73,8 @@ static void graph(const char *change) {
     if (!strcmp(change, "conditional")) cuGraphAddNode(&inner, whole, NULL, 0, &(int){CONDITIONAL_NODE});
     cuGraphInstantiateWithFlags(&executable, whole, 0), amount = 10;
     if (!strcmp(change, "node")) cuGraphExecKernelNodeSetParams_v2(executable, first, &add);
-    if (!strcmp(change, "disabled")) cuGraphNodeSetEnabled(executable, first, 0);
+    if (strstr(change, "disabled")) cuGraphNodeSetEnabled(executable, first, 0);
+    if (!strcmp(change, "disabled-updated")) cuGraphExecUpdate_v2(executable, whole, NULL);
     cuGraphAddKernelNode_v2(&inner, !strcmp(change, "whole") ? whole : child, NULL, 0, &add);
     if (!strcmp(change, "child")) cuGraphExecChildGraphNodeSetParams(executable, middle, child);
     if (!strcmp(change, "whole")) cuGraphAddDependencies(whole, &last, &inner, 1);

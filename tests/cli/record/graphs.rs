@@ -58,4 +58,10 @@ fn a_graph_that_cannot_be_copied_runs_whole() {
         .reports("x is 5 to 194")
         .complains("cannot be taken apart")
         .complains("conditional nodes of a graph");
+    let finished = Desk::new()
+        .record("-k scale", "factor=3 graph=disabled-updated")
+        .exits(2);
+    finished
+        .reports("x is 2 to 191")
+        .complains("nodes were disabled");
 }

@@ -106,6 +106,7 @@ fn a_launch_replays_on_the_driver_and_in_the_emulator() {
         "status 0, x is 7 to 196\n"
     );
     assert_eq!(desk.replayed(""), [6, 195]);
+    assert_eq!(desk.replayed("-d emu --check"), [6, 195]);
 }
 
 #[test]
@@ -212,6 +213,7 @@ fn several_launches_keep_what_happened_between_them() {
         .exits(0)
         .complains("after 3 of the 9 launches");
     assert_eq!(desk.replayed(""), [306, 390]);
+    assert_eq!(desk.replayed("-d emu"), [306, 390]);
 }
 
 #[test]
