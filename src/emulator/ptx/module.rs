@@ -35,6 +35,7 @@ pub struct Module {
     pub(super) addressed: BTreeSet<u32>,
     /// The generic address of address 0 of the constant space.
     pub(super) constants: u64,
+    pub(super) is_debug: bool,
     kernels: Mutex<HashMap<String, Arc<Program>>>,
 }
 
@@ -129,6 +130,7 @@ impl Module {
             files: Vec::from_iter(parsed.files.iter().map(|file| range_in(text, file))),
             addressed: BTreeSet::new(),
             constants: 0,
+            is_debug: parsed.is_debug,
             kernels: Mutex::default(),
         };
         // A definition takes the place of a declaration.

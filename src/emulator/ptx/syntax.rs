@@ -26,6 +26,8 @@ pub enum Operand {
     Minus(Box<Operand>),
     /// `a.b0`, `a.h10` or `a.b3210`, of a video instruction. The selector has no dot.
     Selected(RegisterId, Box<str>),
+    /// `a+1`.
+    Plus(RegisterId, i64),
     /// In two's complement.
     Integer(u64),
     /// The bits of a `0f` constant.
@@ -198,7 +200,9 @@ impl Operand {
 
     fn each_register(&self, visit: &mut impl FnMut(RegisterId)) {
         self.each_leaf(&mut |leaf| {
-            if let Self::Register(id) | Self::Not(id) | Self::Selected(id, _) = *leaf {
+            if let Self::Register(id) | Self::Not(id) | Self::Selected(id, _) | Self::Plus(id, _) =
+                *leaf
+            {
                 visit(id);
             }
         });

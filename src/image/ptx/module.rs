@@ -9,6 +9,8 @@ use anyhow::{Context, Result, ensure};
 pub struct Module<'a> {
     pub target: Target,
     pub has_wide_addresses: bool,
+    /// True if its target has the option `debug`, with which it is assembled without optimising.
+    pub is_debug: bool,
     pub functions: Vec<Function<'a>>,
     pub variables: Vec<Variable<'a>>,
     /// Each has a second name for a function, and that function's own.
@@ -55,6 +57,7 @@ pub fn parse(text: &[u8]) -> Result<Module<'_>> {
     let mut module = Module {
         target: target(&mut tokens)?,
         has_wide_addresses: false,
+        is_debug: false,
         functions: Vec::new(),
         variables: Vec::new(),
         aliases: Vec::new(),
@@ -100,7 +103,8 @@ impl<'a> Module<'a> {
             ".loc" => _ = tokens.line(),
             ".pragma" => _ = tokens.statement()?,
             // The comma is that of a target's options.
-            ".section" | ".target" | "," => _ = tokens.next(),
+            "," => self.is_debug |= tokens.next() == Some("debug"),
+            ".section" | ".target" => _ = tokens.next(),
             "{" => _ = tokens.block()?,
             ".visible" | ".weak" | ".common" | ";" | "\0" => {}
             _ => _ = self.stray.get_or_insert(start),

@@ -1,10 +1,11 @@
 //! The instructions with `.approx` or `.full`.
 //!
-//! The hardware reads these functions from tables. Here each is rounded correctly, and the steps that the assembler puts
+//! The hardware reads these functions from tables. Here each is worked out in full, and the steps that the assembler puts
 //! around it are the same. So limits, overflows and special values are the GPU's, and only the last bits differ.
 
 use super::float::{canonical, double, flushed_if, with_payload};
 use super::half::{Format, on_both};
+use super::narrow::Narrowing;
 use super::values::refuse;
 use crate::emulator::engine::lanes::{Operation, binary, plain_unary, unary};
 use crate::emulator::meanings::elementary::{cosine_of_turns, exp2, log2, sine_of_turns};
@@ -34,9 +35,17 @@ pub fn lower(cx: &mut Lowering, ty: Ty) -> Lowered {
             unary(|a: f64| with_payload(a.sqrt().recip(), [a; 3])),
         ),
         ("ex2" | "tanh", _, Some(format)) => {
+            // The hardware truncates these, but overflows to infinity.
             let function = if cx.name == "ex2" { exp2 } else { tanh };
             let flush = move |bits| format.flushed_if(flushes, bits);
-            let each = move |a, _, _| flush(format.narrow(function(format.widen(flush(a)))));
+            let truncation = Narrowing::plain(ty, Rounding::TowardZero);
+            let each = move |a, _, _| {
+                let result = function(format.widen(flush(a)));
+                match format.narrow(result) {
+                    nearest if format.widen(nearest).is_infinite() => nearest,
+                    _ => flush(truncation.of(result.into())),
+                }
+            };
             cx.apply_rarely(ty, &[ty], move |[a, ..]| {
                 on_both([a as u32; 3], each).into()
             })

@@ -38,9 +38,11 @@ pub fn atomic(cx: &mut Lowering) -> Lowered<(Atomic, Ty)> {
     let function = match (name, ty) {
         ("add", Ty::F32) if keeps_subnormals => Some(op(|old, a, _| add_singles(old, a, false))),
         ("add", Ty::F32) => Some(op(|old, a, _| add_singles(old, a, true))),
+        ("add", Ty::F64) if is_shared => Some(op(|old, a, _| add_doubles(old, a))),
+        // Global memory's adder does not quiet a NaN.
         ("add", Ty::F64) => Some(op(|old, a, _| {
-            let (old, a) = (f64::from_bits(old), f64::from_bits(a));
-            with_payload(old + a, [a, old, old]).to_bits()
+            let nan = [a, old].into_iter().find(|&it| f64::from_bits(it).is_nan());
+            nan.unwrap_or(add_doubles(old, a))
         })),
         (_, Ty::F16 | Ty::F16x2) => on_halves::<false>(name),
         (_, Ty::Bf16 | Ty::Bf16x2) => on_halves::<true>(name),
@@ -58,6 +60,11 @@ fn add_singles(a: u64, b: u64, flushes: bool) -> u64 {
     canonical(flushed_if(flushes, read(a) + read(b)))
         .to_bits()
         .into()
+}
+
+fn add_doubles(a: u64, b: u64) -> u64 {
+    let (a, b) = (f64::from_bits(a), f64::from_bits(b));
+    with_payload(a + b, [a, b, b]).to_bits()
 }
 
 /// The format is a constant, so that the closures capture nothing.

@@ -1,13 +1,16 @@
 //! `cvt` among integers, singles and doubles, and from the formats of 16 bits. Those to an integer saturate.
 
-use super::float::{self, ROUNDINGS, canonical, double, flushed_if, single, within_unit};
+use super::float::{
+    self, ROUNDINGS, canonical, double, flushed_if, flushed_result, single, within_unit,
+};
 use super::half::{self, Format};
 use super::integer::Words;
 use super::narrow::{self, Narrowing};
 use super::values::{Value, clamped, is_integer, low_bits, refuse};
 use crate::emulator::engine::lanes::{Operation, unary};
 use crate::emulator::engine::row::RowId;
-use crate::emulator::meanings::float::{quiet, truncated};
+use crate::emulator::meanings::float::{flushed, quiet, truncated};
+use crate::emulator::meanings::halves::{f32_to_bf16, f32_to_f16};
 use crate::emulator::ptx::lower::{Lowered, Lowering, malformed, unsupported};
 use crate::emulator::ptx::types::Ty;
 use crate::emulator::rounding::Rounding;
@@ -51,7 +54,8 @@ pub fn lower(cx: &mut Lowering) -> Lowered {
         from,
         rounding: cx.choose(&ROUNDINGS).unwrap_or(Rounding::NearestEven),
         to_whole: cx.choose(&TO_WHOLE),
-        flushes: cx.accept("ftz"),
+        // The hardware does not flush on the way to a half.
+        flushes: cx.accept("ftz") && to != Ty::F16,
         saturates: cx.accept("sat"),
     };
     if from.is_float() && !to.is_float() && conversion.to_whole.is_none() {
@@ -141,7 +145,12 @@ impl Conversion {
     fn quick_among_floats(self, cx: &mut Lowering, source: Value) -> Option<RowId> {
         let flushes = self.flushes;
         let operation = match (self.to, self.from, self.to_whole, self.saturates) {
-            _ if self.rounding != Rounding::NearestEven => return None,
+            (Ty::F32, Ty::F32, None, false) | (Ty::F64, Ty::F64, None, false) if !flushes => {
+                return Some(source.row);
+            }
+            _ if self.rounding != Rounding::NearestEven && self.to.bits() <= self.from.bits() => {
+                return None;
+            }
             (Ty::F32, Ty::F32, None, true) => unary(move |a| within_unit(flushed_if(flushes, a))),
             (Ty::F32, Ty::F32, Some(rounding), false) if flushes => {
                 let row = float::flush(cx, source.row);
@@ -178,7 +187,8 @@ impl Conversion {
         let as_integer = |value| clamped(value, self.to.bits(), self.to.is_signed());
         let value = match (self.from, Format::of(self.from)) {
             (Ty::F64, _) => double(source),
-            (Ty::F32, _) => flushed_if(self.flushes, single(source)).into(),
+            (Ty::F32, _) if self.flushes => canonical(flushed(single(source))).into(),
+            (Ty::F32, _) => single(source).into(),
             (_, Some(format)) => format.widen(source as u32).into(),
             _ if !self.to.is_float() => return as_integer(source),
             _ if self.to == Ty::F64 => self.rounding.of_integer(source),
@@ -194,16 +204,19 @@ impl Conversion {
         } else {
             quiet(value)
         };
+        // Only from a double does a NaN keep its payload.
+        let keeps_nan = self.from == Ty::F64 && number.is_nan();
         match self.to {
             Ty::F64 => number.to_bits().into(),
-            Ty::F32 if self.from == Ty::F64 => {
-                flushed_if(self.flushes, self.rounding.narrow(number))
+            Ty::F32 if keeps_nan => (number as f32).to_bits().into(),
+            Ty::F16 if keeps_nan => f32_to_f16(number as f32).into(),
+            Ty::Bf16 if keeps_nan => f32_to_bf16(number as f32).into(),
+            Ty::F32 => {
+                let scaled = |scale| self.rounding.narrow(f64::from(scale) * number);
+                canonical(flushed_result(self.flushes, scaled))
                     .to_bits()
                     .into()
             }
-            Ty::F32 => canonical(flushed_if(self.flushes, self.rounding.narrow(number)))
-                .to_bits()
-                .into(),
             Ty::F16 | Ty::Bf16 => Narrowing::plain(self.to, self.rounding).of(number).into(),
             _ if value.is_nan() => self.integer_for_nan(),
             _ => as_integer(value as i128),

@@ -1,10 +1,12 @@
 //! Exact arithmetic in single and double precision.
 
 use super::values::{Value, refuse};
-use crate::emulator::engine::lanes::{binary, ternary, unary};
+use crate::emulator::engine::lanes::{Operation, binary, ternary, unary};
 use crate::emulator::engine::row::RowId;
 use crate::emulator::meanings::float::{Nans, extreme, flushed};
+use crate::emulator::meanings::integer::xor;
 use crate::emulator::ptx::lower::{Lowered, Lowering};
+use crate::emulator::ptx::syntax::Operand;
 use crate::emulator::ptx::types::Ty;
 use crate::emulator::real::Real;
 use crate::emulator::rounding::Rounding;
@@ -51,6 +53,17 @@ pub fn flushed_if(flushes: bool, value: f32) -> f32 {
     if flushes { flushed(value) } else { value }
 }
 
+/// The result of an operation whose sources may be scaled by 1 or 2. Under `.ftz` it is zero if it would be subnormal after
+/// rounding to full precision, so even if rounding to a subnormal's precision would make it normal.
+#[inline(always)]
+pub fn flushed_result(flushes: bool, scaled: impl Fn(f32) -> f32) -> f32 {
+    let result = scaled(1.0);
+    match flushes && scaled(2.0).abs() < 2.0 * f32::MIN_POSITIVE {
+        true => 0f32.copysign(result),
+        false => result,
+    }
+}
+
 pub fn flush(cx: &mut Lowering, row: RowId) -> RowId {
     cx.step(unary(flushed), &[row])
 }
@@ -90,17 +103,18 @@ pub fn lower(cx: &mut Lowering, ty: Ty) -> Lowered {
             });
             cx.apply(ty, &[ty], operation)
         }
-        "abs" | "neg" => {
-            let operation =
-                unary(move |a: f64| with_payload(if is_abs { a.abs() } else { -a }, [a; 3]));
-            cx.apply(ty, &[ty], operation)
-        }
+        "abs" | "neg" => cx.apply(ty, &[ty], double_with_sign(is_abs)),
         "copysign" if is_single => {
             cx.apply(ty, &[ty; 2], binary(|sign: f32, a: f32| a.copysign(sign)))
         }
         "copysign" => cx.apply(ty, &[ty; 2], binary(|sign: f64, a: f64| a.copysign(sign))),
         _ => refuse(ty),
     }
+}
+
+/// `abs` or `neg`. A NaN keeps its sign.
+fn double_with_sign(is_abs: bool) -> Operation {
+    unary(move |a: f64| with_payload(if is_abs { a.abs() } else { -a }, [a; 3]))
 }
 
 /// `min` or `max` with its modifiers, for every format up to single precision.
@@ -140,6 +154,9 @@ pub fn terms(cx: &mut Lowering, ty: Ty, [one, minus_one, zero]: [u64; 3]) -> Low
     if matches!(cx.name, "fma" | "mad") {
         return cx.values([ty; 3]);
     }
+    if let Some(terms) = fused_terms(cx, ty)? {
+        return Ok(terms);
+    }
     let [a, b] = cx.values([ty; 2])?;
     let name = cx.name;
     let mut constant = |bits| Value::new(cx.splat(bits, ty.words()), ty);
@@ -150,11 +167,66 @@ pub fn terms(cx: &mut Lowering, ty: Ty, [one, minus_one, zero]: [u64; 3]) -> Low
     })
 }
 
+/// The factors that stand in place of a source, and whether their product is negated.
+fn factors(operand: &Operand) -> Option<(&[Operand; 2], bool)> {
+    match operand {
+        Operand::List(list) => Some((list.as_slice().try_into().ok()?, false)),
+        Operand::Minus(inner) => Some((factors(inner)?.0, true)),
+        _ => None,
+    }
+}
+
+/// The same for a sum into which a product has been fused.
+fn fused_terms(cx: &mut Lowering, ty: Ty) -> Lowered<Option<[Value; 3]>> {
+    let inputs = cx.inputs(2)?;
+    let Some((side, ([a, b], is_negated))) =
+        (0..2).find_map(|side| Some((side, factors(&inputs[side])?)))
+    else {
+        return Ok(None);
+    };
+    let mut terms = [
+        cx.value(a, ty)?,
+        cx.value(b, ty)?,
+        cx.value(&inputs[1 - side], ty)?,
+    ];
+    let is_subtracted = |at| cx.name == "sub" && side == at;
+    let negated = [(0, is_negated != is_subtracted(1)), (2, is_subtracted(0))];
+    for (index, _) in negated.into_iter().filter(|it| it.1) {
+        let row = terms[index].row;
+        terms[index].row = match ty {
+            Ty::F64 => cx.step(double_with_sign(false), &[row]),
+            _ => {
+                let signs = cx.splat(if ty == Ty::F32 { 1 << 31 } else { 0x8000_8000 }, 1);
+                cx.step(binary(xor), &[row, signs])
+            }
+        };
+    }
+    Ok(Some(terms))
+}
+
+/// A `mul` that has been fused into its sums, and only saves its factors for them.
+pub fn fused_product(cx: &mut Lowering, ty: Ty) -> Lowered {
+    cx.accept("ftz");
+    if let [Operand::List(copies), factors @ ..] = cx.instruction.operands.as_slice() {
+        for (copy, factor) in copies.iter().zip(factors) {
+            let row = cx.source(factor, ty)?;
+            cx.write(copy, ty, row)?;
+        }
+    }
+    Ok(())
+}
+
 fn sum_or_product(cx: &mut Lowering, ty: Ty, flushes: bool) -> Lowered {
     let rounding = cx.choose(&ROUNDINGS).unwrap_or(Rounding::NearestEven);
     let saturates = ty == Ty::F32 && cx.accept("sat");
     if rounding == Rounding::NearestEven && !flushes && !saturates {
-        let operation = match (cx.name, ty) {
+        let is_fused = cx
+            .instruction
+            .operands
+            .iter()
+            .any(|it| factors(it).is_some());
+        let name = if is_fused { "fma" } else { cx.name };
+        let operation = match (name, ty) {
             ("add", Ty::F32) => binary(|a: f32, b: f32| canonical(a + b)),
             ("sub", Ty::F32) => binary(|a: f32, b: f32| canonical(a - b)),
             ("mul", Ty::F32) => binary(|a: f32, b: f32| canonical(a * b)),
@@ -164,12 +236,11 @@ fn sum_or_product(cx: &mut Lowering, ty: Ty, flushes: bool) -> Lowered {
             ("mul", _) => binary(|a: f64, b| with_payload(a * b, [b, a, a])),
             _ => ternary(|a: f64, b, c| with_payload(a.mul_add(b, c), [b, c, a])),
         };
-        let count = if matches!(cx.name, "fma" | "mad") {
-            3
-        } else {
-            2
-        };
-        return cx.apply(ty, &[ty; 3][..count], operation);
+        if !matches!(name, "fma" | "mad") {
+            return cx.apply(ty, &[ty; 2], operation);
+        }
+        let terms = terms(cx, ty, [0; 3])?;
+        return cx.finish(ty, operation, &terms.map(|it| it.row));
     }
     let constants = [1.0, -1.0, rounding.neutral_zero::<f32>()];
     if ty == Ty::F64 {
@@ -183,25 +254,43 @@ fn sum_or_product(cx: &mut Lowering, ty: Ty, flushes: bool) -> Lowered {
         return cx.give(ty, row);
     }
     let terms = terms(cx, ty, constants.map(|it| it.to_bits().into()))?;
-    let read = move |value| flushed_if(flushes, value);
-    let finish = move |value| {
-        if saturates {
-            within_unit(read(value))
-        } else {
-            canonical(read(value))
-        }
-    };
     let operation = match rounding {
-        Rounding::NearestEven => ternary(
+        Rounding::NearestEven => with_modifiers(flushes, saturates, f32::mul_add),
+        _ => with_modifiers(
+            flushes,
+            saturates,
             #[inline(always)]
-            move |a, b, c| finish(read(a).mul_add(read(b), read(c))),
-        ),
-        _ => ternary(
-            #[inline(always)]
-            move |a, b, c| finish(rounding.single_fma(read(a), read(b), read(c))),
+            move |a, b, c| rounding.single_fma(a, b, c),
         ),
     };
     cx.finish(ty, operation, &terms.map(|it| it.row))
+}
+
+fn with_modifiers(
+    flushes: bool,
+    saturates: bool,
+    fma: impl Fn(f32, f32, f32) -> f32 + 'static,
+) -> Operation {
+    ternary(
+        #[inline(always)]
+        move |a, b, c| {
+            let (a, b, c) = (
+                flushed_if(flushes, a),
+                flushed_if(flushes, b),
+                flushed_if(flushes, c),
+            );
+            let result = flushed_result(
+                flushes,
+                #[inline(always)]
+                |scale| fma(scale * a, b, scale * c),
+            );
+            if saturates {
+                within_unit(result)
+            } else {
+                canonical(result)
+            }
+        },
+    )
 }
 
 fn quotient_or_root(cx: &mut Lowering, ty: Ty, flushes: bool) -> Lowered {
@@ -229,9 +318,9 @@ fn quotient_or_root(cx: &mut Lowering, ty: Ty, flushes: bool) -> Lowered {
     };
     let read = move |value| flushed_if(flushes, value);
     let operation = match (rounding, ty, is_root) {
-        (Rounding::NearestEven, Ty::F32, false) => {
-            binary(move |a, b| canonical(read(read(a) / read(b))))
-        }
+        (Rounding::NearestEven, Ty::F32, false) => binary(move |a, b| {
+            canonical(flushed_result(flushes, |scale| scale * read(a) / read(b)))
+        }),
         (Rounding::NearestEven, Ty::F32, true) => unary(move |a| canonical(read(a).sqrt())),
         (Rounding::NearestEven, _, false) => binary(|a: f64, b| with_payload(a / b, [a, b, b])),
         (Rounding::NearestEven, _, true) => unary(|a: f64| with_payload(a.sqrt(), [a; 3])),
@@ -244,14 +333,14 @@ fn quotient_or_root(cx: &mut Lowering, ty: Ty, flushes: bool) -> Lowered {
                 }
             }
             let row = cx.rarely(ty, &sources, move |[a, b, _]| match ty {
-                Ty::F32 => canonical(read(directed(
-                    rounding,
-                    is_root,
-                    read(single(a)),
-                    read(single(b)),
-                )))
-                .to_bits()
-                .into(),
+                Ty::F32 => {
+                    let (a, b) = (read(single(a)), read(single(b)));
+                    canonical(flushed_result(flushes, |scale| {
+                        directed(rounding, is_root, scale * a, b)
+                    }))
+                    .to_bits()
+                    .into()
+                }
                 _ => {
                     let (a, b) = (double(a), double(b));
                     with_payload(directed(rounding, is_root, a, b), [a, b, b])

@@ -153,7 +153,13 @@ fn sum_or_product(cx: &mut Lowering, ty: Ty, format: Format, flushes: bool) -> L
             result if rectifies => rectified(result),
             result => result,
         };
-        flush(format.narrow(result))
+        // As for singles, a result is subnormal or not after rounding to full precision.
+        let is_tiny = flushes && format.narrow(2.0 * result.abs()) < 0x800;
+        format.narrow(if is_tiny {
+            0f32.copysign(result)
+        } else {
+            result
+        })
     };
     let row = cx.rarely(ty, &terms, move |terms| {
         on_both(terms.map(|it| it as u32), each).into()

@@ -104,7 +104,7 @@ pub fn lower(cx: &mut Lowering, ty: Ty) -> Lowered {
     }
 }
 
-fn sum(ty: Ty) -> Operation {
+pub fn sum(ty: Ty) -> Operation {
     match ty.words() {
         1 => binary(u32::wrapping_add),
         _ => binary(Words::plus),

@@ -19,16 +19,20 @@ mod half;
 mod integer;
 mod narrow;
 mod values;
+mod video;
 
 pub use atomic::atomic;
+pub use integer::sum;
 
 use super::lower::{Lowered, Lowering, Refusal};
+use super::syntax::{Instruction, Operand};
 use super::types::Ty;
 
 pub fn lower(cx: &mut Lowering) -> Lowered {
     let name = cx.name;
     let family: fn(&mut Lowering, Ty) -> Lowered = match name {
         "cvt" => return convert::lower(cx),
+        "mul" if is_fused(cx.instruction) => float::fused_product,
         "addc" | "subc" | "madc" => carry::lower,
         "add" | "sub" | "mad" if cx.accept("cc") => carry::start,
         "add" | "sub" | "mul" | "mad" | "fma" | "div" | "rem" | "abs" | "neg" | "min" | "max" => {
@@ -47,10 +51,16 @@ pub fn lower(cx: &mut Lowering) -> Lowered {
         "set" => compare::set,
         "selp" | "slct" => compare::select,
         "testp" => compare::testp,
+        _ if video::has(name) => video::lower,
         _ => return Err(Refusal::Opcode),
     };
     let ty = cx.ty()?;
     family(cx, ty)
+}
+
+fn is_fused(product: &Instruction) -> bool {
+    let is_float = product.modifiers().filter_map(Ty::named).any(Ty::is_float);
+    is_float && matches!(product.operands.first(), Some(Operand::List(_)))
 }
 
 fn arithmetic(cx: &mut Lowering, ty: Ty) -> Lowered {

@@ -108,7 +108,7 @@ fn to_tf32_ties_away(cx: &mut Lowering) -> Lowered {
     let operation = unary(move |a: f32| {
         let rounded =
             (a.to_bits() + if a.is_finite() { HALF_STEP } else { 0 }) & !(2 * HALF_STEP - 1);
-        let overflows = is_finite & f32::from_bits(rounded).is_infinite();
+        let overflows = is_finite & !f32::from_bits(rounded).is_finite();
         rounded - if overflows { 2 * HALF_STEP } else { 0 }
     });
     cx.apply(Ty::Tf32, &[Ty::F32], operation)

@@ -19,12 +19,16 @@ pub fn lower(cx: &mut Lowering) -> Lowered {
     }
 }
 
-/// An instruction whose result has no home does nothing, since each use finds the value by itself.
+/// An instruction whose result has no home does nothing, since each use finds the value by itself. Nor does a
+/// product that has been fused into its sums.
 pub fn lower_folded(cx: &mut Lowering) -> Lowered {
     let first = cx.instruction.operands.first().and_then(Operand::register);
     let home = first.map(|id| &cx.function.registers[id as usize].home);
-    if matches!(home, None | Some(Home::Rows(_) | Home::Mask(_))) || !cx.instruction.writes_first()
-    {
+    let is_folded = !matches!(home, None | Some(Home::Rows(_) | Home::Mask(_)))
+        && cx.instruction.writes_first();
+    let is_fused = matches!(cx.name, "mul" | "mov" | "neg")
+        && cx.instruction.operands.first() == Some(&Operand::Sink);
+    if !is_folded && !is_fused {
         return Err(Refusal::Opcode);
     }
     cx.modifiers.clear();

@@ -9,6 +9,7 @@ use crate::emulator::engine::lane_exit::{Condition, PerLane};
 use crate::emulator::engine::lanes::{Type, ternary, unary};
 use crate::emulator::engine::row::{RowId, row};
 use crate::emulator::engine::wave::{Scalar, sgpr};
+use crate::emulator::ptx::alu;
 use crate::emulator::ptx::program::{Home, Register};
 use crate::emulator::ptx::syntax::{Operand, RegisterId};
 use crate::emulator::ptx::types::Ty;
@@ -47,7 +48,7 @@ impl<'a> Lowering<'a> {
                 _ => return None,
             },
             Operand::Integer(bits) => bits,
-            Operand::Single(bits) if ty == Ty::F64 => f64::from(f32::from_bits(bits)).to_bits(),
+            // The assembler takes these as bits, even for a double.
             Operand::Single(bits) => bits.into(),
             Operand::Double(value) if ty.bits() == 64 => value.to_bits(),
             Operand::Double(value) => (value as f32).to_bits().into(),
@@ -117,6 +118,15 @@ impl<'a> Lowering<'a> {
                     Ok(first)
                 }
             },
+            Operand::Plus(id, addend) if ty.words() <= 2 && !ty.is_float() => {
+                let terms = [
+                    self.source_for(&Operand::Register(id), ty, role)?,
+                    self.splat(addend as u64, ty.words()),
+                ];
+                let sum = self.step(alu::sum(ty), &terms);
+                self.flush();
+                Ok(sum)
+            }
             Operand::Special(ref name) if ty.words() <= 2 => self.special(name, ty.words()),
             Operand::Symbol(symbol, offset) if ty.words() <= 2 => {
                 let (address, frame) = self.address_of(symbol);

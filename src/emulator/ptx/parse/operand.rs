@@ -21,6 +21,9 @@ impl<'a> Parser<'a> {
         let mut all = Vec::with_capacity(3);
         loop {
             let mut operand = self.operand(depth)?;
+            if let (Operand::Register(id), [b'+', ..]) = (&operand, self.tokens.rest()) {
+                operand = Operand::Plus(*id, self.offset()?);
+            }
             if self.tokens.accept("|") {
                 operand = Operand::Pair(Box::new([operand, self.operand(depth + 1)?]));
             }

@@ -1,6 +1,7 @@
 //! A kernel and the functions that it reaches, ready to be lowered.
 
 mod allocate;
+mod fuse;
 mod graph;
 mod layout;
 mod link;
@@ -106,7 +107,13 @@ pub enum Home {
 
 impl Program {
     pub(super) fn link(module: &Module, kernel: u32, linking: Linking) -> Result<Self> {
-        let link::Reached { bodies, callees } = link::reach(module, kernel)?;
+        let link::Reached {
+            mut bodies,
+            callees,
+        } = link::reach(module, kernel)?;
+        for (_, body) in bodies.iter_mut().filter(|_| !module.is_debug) {
+            fuse::fuse(body, linking.is_literal);
+        }
         let components = graph::ordered_components(&callees);
         let mut functions = Vec::from_iter(bodies.into_iter().map(Function::new));
         for (number, component) in components.iter().enumerate() {
