@@ -168,15 +168,27 @@ pub struct Changes {
 }
 
 impl Changes {
+    /// Enough for 512 GiB.
+    pub const MAX_STRETCHES: usize = 1 << 22;
+
     pub fn open(path: &Path) -> Result<Self> {
+        let mut source = Source::open(path)?;
+        // A recording of many launches has more small files than a process may keep open.
+        if source.length() <= 64 << 10 {
+            source = Source::Memory(source.part(0, source.length())?);
+        }
         let mut changes = Self {
             path: path.into(),
-            source: Source::open(path)?,
+            source,
             unit: Unit::Word as usize,
             entries: Vec::new(),
         };
         changes.read_index().with_context(|| changes.damaged())?;
         Ok(changes)
+    }
+
+    pub fn stretches(&self) -> usize {
+        self.entries.len()
     }
 
     pub fn path(&self) -> &Path {
@@ -191,8 +203,6 @@ impl Changes {
     }
 
     fn read_index(&mut self) -> Result<()> {
-        /// Enough for 512 GiB.
-        const MAX_ENTRIES: u64 = 1 << 22;
         let (source, length) = (&self.source, self.source.length());
         ensure!(
             length >= HEADER_BYTES + 8 && source.part(0, 8)? == MAGIC,
@@ -208,7 +218,7 @@ impl Changes {
         ensure!(is_known, "its unit is {unit} bytes");
         let index_bytes = count.saturating_mul(Entry::BYTES as u64);
         ensure!(
-            count <= MAX_ENTRIES && index_bytes <= length - HEADER_BYTES - 8,
+            count <= Self::MAX_STRETCHES as u64 && index_bytes <= length - HEADER_BYTES - 8,
             "it is cut short"
         );
         let index_start = length - 8 - index_bytes;

@@ -1,4 +1,4 @@
-//! Launch files, and recordings that are made here as `docs/launch-files.md` describes them.
+//! Launch files, and recordings that are made here as `docs/replay.md` describes them.
 
 use super::{Rig, printed};
 use serde_json::json;

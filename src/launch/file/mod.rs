@@ -1,4 +1,4 @@
-//! The launch file, and the recording that is a folder around one. `docs/launch-files.md` describes both.
+//! The launch file, and the recording that is a folder around one. See `docs/launch-files.md` and `docs/replay.md`.
 
 mod document;
 mod format;

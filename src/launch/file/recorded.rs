@@ -44,9 +44,20 @@ impl Recorded {
         };
         keys.memory.sort_by_key(|memory| memory.address.0);
         let addresses = check(&keys).with_context(|| document.path.display().to_string())?;
-        let changes = |file: &Value| {
+        let mut stretches = 0;
+        let mut changes = |file: &Value| {
             (document.input(&file.text))
                 .and_then(|path| Changes::open(&path))
+                .and_then(|changes| {
+                    // One large file could be named again for every launch.
+                    stretches += changes.stretches();
+                    let limit = Changes::MAX_STRETCHES;
+                    ensure!(
+                        stretches <= limit,
+                        "the data files have over {limit} stretches in all"
+                    );
+                    Ok(changes)
+                })
                 .with_context(|| document.place(file))
         };
         let (mut writes, mut images) = (Vec::new(), BTreeMap::new());
@@ -57,7 +68,7 @@ impl Recorded {
             );
         }
         for launch in &document.keys.launches {
-            writes.push((launch.writes.as_ref().map(changes).transpose()?).map(Arc::new));
+            writes.push((launch.writes.as_ref().map(&mut changes).transpose()?).map(Arc::new));
             if let Some(file) = &launch.file {
                 let path = document.image(&file.text);
                 let kernel = launch.kernel.as_ref().map(|it| it.text.clone());

@@ -56,7 +56,7 @@ impl Serialize for Value {
 }
 
 /// The values of a flag that may be given many times: an array, or one string. Where they are `NAME=VALUE`, also a table.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Values<const ARE_PAIRS: bool>(pub Vec<Value>);
 
 pub type List = Values<false>;
@@ -65,6 +65,13 @@ pub type Pairs = Values<true>;
 impl<const ARE_PAIRS: bool> Values<ARE_PAIRS> {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+}
+
+/// Always as strings, since a parameter's hexadecimal digits may look like a number.
+impl<const ARE_PAIRS: bool> Serialize for Values<ARE_PAIRS> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.iter().map(|value| &value.text))
     }
 }
 

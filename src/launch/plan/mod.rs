@@ -22,10 +22,12 @@ use crate::backends::{Attributes, Emulation, LoadedKernel, ModuleId};
 use crate::data::{Changes, Tolerance};
 use crate::fail;
 use crate::image::{ExecutionMode, Kernel, unqualified};
+use crate::text::some_of;
 use anyhow::Result;
 use constructors::Constructors;
 use geometry::Geometry;
 use shared_memory::{Budget, SharedMemory};
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -110,6 +112,7 @@ impl Plan {
             let suited = suited_to(launch, function.selected.kernel());
             plan = launch.blame(plan.with_step(request, &suited, function, arrays))?;
         }
+        plan.notes.extend(plan.lost_variables());
         match main {
             None => buffer::attach_outputs(&mut plan.buffers, request, arrays)?,
             Some(main) => {
@@ -300,6 +303,31 @@ impl Plan {
         self.steps
             .last()
             .expect("a plan is used only once it has a step")
+    }
+
+    /// A note on the variables that the recorded launches changed and these images lack.
+    fn lost_variables(&self) -> Option<String> {
+        let recorded = self.recorded.as_ref()?;
+        let kept: HashSet<_> = self
+            .recorded_variables
+            .iter()
+            .map(|(_, it)| it.address.0)
+            .collect();
+        let is_lost = |it: &&Variable| {
+            !kept.contains(&it.address.0) && recorded.after.may_touch(it.address.0, it.bytes)
+        };
+        let names = Vec::from_iter(
+            recorded
+                .keys
+                .variables
+                .iter()
+                .filter(is_lost)
+                .map(|it| &it.name),
+        );
+        (!names.is_empty()).then(|| {
+            let names = some_of(&names, ", ");
+            format!("the recorded launch changed {names}, which this image lacks, so that is not compared")
+        })
     }
 
     /// Whether both launch the same code in the same way.

@@ -255,3 +255,19 @@ fn sizes_and_damage_are_refused() {
         );
     }
 }
+
+/// The folders hold what `record` stored in format 1, on an NVIDIA GPU and over the fake AMD driver.
+#[test]
+fn recordings_of_format_1_still_replay() {
+    for runtime in ["hip"] {
+        let line =
+            format!("tests/fixtures/format-1/{runtime} --view total=i32 --print total --json");
+        let report = emulate(&line).exits(0).valid("run");
+        assert_eq!(
+            *printed(&report, "total"),
+            json!([(0..63).map(|i| i * i).sum::<i32>()])
+        );
+        let buffers = report["buffers"].as_array().unwrap();
+        assert!(buffers.iter().all(|buffer| buffer["as_recorded"] == true));
+    }
+}
