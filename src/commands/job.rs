@@ -140,14 +140,6 @@ impl Flags<'_> {
             device.is_none() || named_device.is_none(),
             "--against names a device already; leave --against-device out"
         );
-        if let Some((document, key)) = reader.document.zip(reader.keys.against.as_ref())
-            && self.run.checks.against.is_none()
-            && device.is_none()
-        {
-            document
-                .image(&reader.text(key))
-                .context(document.place(key))?;
-        }
         let request = match (&device, Document::open(other).context("--against")?) {
             (Some(_), _) => Ok(main.clone()),
             (None, None) => with_image(own.clone(), other),

@@ -99,14 +99,7 @@ impl Reader<'_> {
     }
 
     fn output(&self, value: &Value, path: &str) -> Result<PathBuf> {
-        match self.home(value) {
-            Some(document) if document.is_confined() => bail!(
-                "{}: a recording or a folder may not choose files to write; remove the key, and use --save",
-                document.place(value)
-            ),
-            Some(document) => Ok(document.locate(path)),
-            None => Ok(expand_home(path)),
-        }
+        Ok((self.home(value)).map_or_else(|| expand_home(path), |document| document.locate(path)))
     }
 
     /// `args` has the flags that clap has parsed, which override their keys.

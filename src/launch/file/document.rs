@@ -48,7 +48,28 @@ impl Document {
         if document.keys.recording.is_some() {
             document.confine()?;
         }
+        if document.is_confined() {
+            document.refuse_side_effects()?;
+        }
         Ok(Some(document))
+    }
+
+    /// These keys would write files, or bring in another launch file or device.
+    fn refuse_side_effects(&self) -> Result<()> {
+        let keys = [
+            ("save", self.keys.save.0.first()),
+            ("against", self.keys.against.as_ref()),
+            ("against-device", self.keys.against_device.as_ref()),
+        ];
+        for (key, value) in keys {
+            if let Some(value) = value {
+                bail!(
+                    "{}: a recording or a folder may not have the key `{key}`; remove it, and give --{key}",
+                    self.place(value)
+                );
+            }
+        }
+        Ok(())
     }
 
     fn folder(&self) -> &Path {
@@ -180,7 +201,7 @@ impl Document {
         ensure!(
             real.starts_with(boundary),
             "{shown} leads out of {}, and the paths of a recording or a folder must stay inside it; copy the file \
-             there, or name it in a flag",
+             there or give it as a flag. A launch file that is no recording may lead anywhere if you name it itself",
             boundary.display()
         );
         // Opening a pipe would wait for ever.

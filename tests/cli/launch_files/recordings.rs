@@ -183,10 +183,6 @@ fn paths_stay_inside_the_folder() {
             "format = 1",
             format!("format = 1\nbuffers = ['z:48xu8=@{up}tables']"),
         ),
-        (
-            "format = 1",
-            format!("format = 1\nagainst = '{up}saxpy.hsaco'"),
-        ),
     ] {
         let folder = saxpy(RIGHT);
         folder.edit(from, &to);
@@ -204,10 +200,13 @@ fn paths_stay_inside_the_folder() {
         symlink(outside.at(target), folder.at(link)).unwrap();
         emulate(&folder.at("")).exits(2).says("must stay inside it");
     }
-    outside.edit("format = 1", "format = 1\nsave = 'y=y.npy'");
-    emulate(&outside.at(""))
-        .exits(2)
-        .says("may not choose files to write");
+    for key in ["save = 'y=y.npy'", "against = 'gpu'"] {
+        let folder = saxpy(RIGHT);
+        folder.edit("format = 1", &format!("format = 1\n{key}"));
+        emulate(&folder.at(""))
+            .exits(2)
+            .says("may not have the key");
+    }
 }
 
 #[test]
