@@ -1,9 +1,10 @@
 //! A plan's memory on the device, and the launches of its steps.
 
+mod recording;
+
 use super::guard::{self, Guard};
-use super::placement::{self, MOVE_UNIT, Placement};
+use super::placement::Placement;
 use super::{advice, transfer};
-use crate::backends::amd::statics::range_name;
 use crate::backends::{Cache, Device, Emulation, Launch, Region};
 use crate::fail;
 use crate::finding::{Completion, Ending, Leads, Profile};
@@ -111,76 +112,6 @@ impl<'a> Instance<'a> {
         Ok(Completion::new(Ending::Finished))
     }
 
-    /// Allocates a recording's memory, and finds its variables.
-    fn place_recording(
-        &mut self,
-        device: &mut dyn Device,
-        shared: impl Fn(usize) -> Option<Region>,
-    ) -> Result<()> {
-        let plan = self.plan;
-        let Some(recorded) = &plan.recorded else {
-            return Ok(());
-        };
-        // The recording's buffers come first, and cover its memory in order.
-        let starts = plan.buffers.iter().take_while(|it| it.symbol.is_none());
-        let starts: Vec<_> = starts
-            .map_while(|it| Some(it.recorded.as_ref()?.address))
-            .collect();
-        let (mut memory, mut unplaced) = (Vec::new(), Vec::new());
-        for allocation in &recorded.keys.memory {
-            let region = allocation.region();
-            let [first, end] = [region.address, region.end()]
-                .map(|address| starts.partition_point(|&start| start < address));
-            match (first..end).map(&shared).collect::<Option<Vec<_>>>() {
-                Some(parts) => memory.push((region, parts[0].address)),
-                None => unplaced.push(allocation),
-            }
-        }
-        let in_place = placement::allocate_in_place(device, &unplaced)?;
-        self.allocations.extend(&in_place);
-        for allocation in unplaced {
-            let (region, label) = (allocation.region(), placement::label(allocation));
-            let mut address = region.address;
-            if !in_place.iter().any(|span| span.contains(region)) {
-                let room = self.allocate_guarded(device, region.bytes + MOVE_UNIT, 1, &label)?;
-                address = room.address + address.wrapping_sub(room.address) % MOVE_UNIT;
-            }
-            memory.push((region, address));
-        }
-        let mut variables = Vec::new();
-        for (step, recorded) in &plan.recorded_variables {
-            let found = device.global(plan.steps[*step].function.module, &recorded.name)?;
-            let found = found.filter(|found| found.bytes >= recorded.bytes);
-            variables.extend(found.map(|found| (recorded.region(), found.address)));
-        }
-        let mut code = Vec::new();
-        for step in plan.steps.iter().filter(|step| step.constructors.is_some()) {
-            if let Some(region) = recorded.code_of(&step.file) {
-                let first_byte = device.global(step.function.module, &range_name(&(0..1)))?;
-                code.extend(first_byte.map(|found| (region, found.address)));
-            }
-        }
-        self.placement = Placement::new(memory, variables, code);
-        Ok(())
-    }
-
-    /// The step's argument block, with a recording's addresses made the device's.
-    fn arguments_of(&self, step: &Step) -> Result<Blob> {
-        let mut block = step.arguments.clone();
-        if step.has_recorded_addresses
-            && let Err(offset) = self.placement.move_arguments(&mut block.bytes)
-        {
-            fail!(
-                Refused,
-                "byte {offset} of the arguments of {} begins what may be a pointer, and it is not aligned. {} cannot \
-                 give that memory its recorded address, and moves only aligned pointers; try `-d emu`",
-                step.kernel().demangled(),
-                self.plan.choice.device.id
-            );
-        }
-        Ok(block)
-    }
-
     fn fill(&self, device: &mut dyn Device, buffer: &Buffer, region: Region) -> Result<()> {
         transfer::upload(device, region, |offset, bytes| {
             buffer.initial(offset, bytes)
@@ -189,11 +120,6 @@ impl<'a> Instance<'a> {
             device.mark_unfilled(region, &buffer.name)?;
         }
         Ok(())
-    }
-
-    /// Whether any of a recording's memory is not at its recorded address.
-    pub fn has_moved_memory(&self) -> bool {
-        self.placement.has_moved_memory
     }
 
     /// Launches the steps in order, up to the first one that does not finish or has leads. `leads` has the latest of
