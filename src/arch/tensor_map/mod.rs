@@ -5,7 +5,6 @@ mod limits;
 #[cfg(test)]
 mod tests;
 
-#[allow(unused_imports)]
 pub use encoding::Field;
 
 use std::fmt;

@@ -37,7 +37,7 @@ pub enum Order {
     PlainOrAtomic,
     Volatile,
     Atomic(Scope),
-    /// In shared memory, an access that goes on while its wave does.
+    /// It goes on while its wave does, and its lanes need not be the threads that started it.
     Asynchronous(Tracker),
 }
 

@@ -5,6 +5,7 @@
 
 use super::checks::Checks;
 use super::memory::SharedMemory;
+use super::stall::{Spinning, Stalls};
 use super::synchronisation::{Gate, Synchronisation};
 use std::cell::RefCell;
 use std::mem::swap;
@@ -36,14 +37,14 @@ struct Seat {
     arrived: [u32; 32],
     /// True if that is all that have not ended.
     is_ready: bool,
+    spinning: Spinning,
     /// Whether the loop in which it last spun reads global memory.
     polls_global: bool,
 }
 
 struct Cluster {
     seats: Vec<Seat>,
-    /// How many turns in a row have found their groups spinning.
-    spinning_turns: usize,
+    stalls: Stalls,
 }
 
 /// One group's part in a cluster.
@@ -61,11 +62,12 @@ impl Membership {
             has_ended: false,
             arrived: [0; 32],
             is_ready: false,
+            spinning: Spinning::default(),
             polls_global: false,
         };
         let cluster = Rc::new(RefCell::new(Cluster {
             seats: (0..size).map(seat).collect(),
-            spinning_turns: 0,
+            stalls: Stalls::default(),
         }));
         (0..size).map(move |rank| Self {
             cluster: cluster.clone(),
@@ -121,16 +123,16 @@ impl Membership {
 
     /// Follows each turn, once the group's checks are at its seat. `live` has each wave's lanes that have not
     /// ended, for which alone the barrier waits.
-    pub fn end_turn(&self, live: &[u32], was_spinning: bool) {
+    pub fn end_turn(&self, live: &[u32]) {
         let cluster = &mut *self.cluster.borrow_mut();
         let seat = &mut cluster.seats[self.rank];
         seat.has_ended = live.iter().all(|&lanes| lanes == 0);
         seat.is_ready = (live.iter().zip(seat.arrived)).all(|(live, arrived)| live & !arrived == 0);
-        cluster.spinning_turns = (cluster.spinning_turns + 1) * usize::from(was_spinning);
         if cluster.seats.iter().all(|seat| seat.is_ready) {
-            cluster.spinning_turns = 0;
+            cluster.stalls = Stalls::default();
             for seat in &mut cluster.seats {
                 (seat.arrived, seat.is_ready) = ([0; 32], seat.has_ended);
+                seat.spinning = Spinning::default();
                 if let Some(checks) = &mut seat.checks {
                     checks.synchronise(Synchronisation::Complete(Gate::Cluster));
                 }
@@ -138,13 +140,23 @@ impl Membership {
         }
     }
 
-    /// For a group that spins: whether no group of the cluster can end that. Each must have spun again since the
-    /// last one began to. `is_frozen` is true if nothing can change global memory.
-    pub fn is_stuck(&self, polls_global: bool, is_frozen: bool) -> bool {
-        let cluster = &mut *self.cluster.borrow_mut();
-        cluster.seats[self.rank].polls_global = polls_global;
-        let mut live = cluster.seats.iter().filter(|seat| !seat.has_ended);
-        cluster.spinning_turns >= 2 * cluster.seats.len()
-            && (is_frozen || live.all(|seat| !seat.polls_global))
+    /// For a group that has closed a cycle, after so many effects: whether no group of the cluster can end that.
+    /// `is_frozen` is true if nothing can change global memory.
+    pub fn is_stuck(&self, effects: u64, polls_global: bool, is_frozen: bool) -> bool {
+        let Cluster { seats, stalls } = &mut *self.cluster.borrow_mut();
+        let (ended, size) = (
+            seats.iter().filter(|seat| seat.has_ended).count(),
+            seats.len(),
+        );
+        seats[self.rank].polls_global = polls_global;
+        stalls.close_cycle(
+            &mut seats[self.rank].spinning,
+            effects,
+            ended as u64,
+            size as u64,
+        ) && (is_frozen
+            || seats
+                .iter()
+                .all(|seat| seat.has_ended || !seat.polls_global))
     }
 }

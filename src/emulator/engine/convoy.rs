@@ -7,6 +7,9 @@ use super::row::lanes;
 use super::wave::{Scalar, ScalarUnit, Wave};
 use super::waves::{Columns, Waves};
 
+/// Instructions after which a wave lets the others of its group run, so that spin locks advance.
+pub const SLICE_INSTRUCTIONS: u64 = 4096;
+
 pub struct Convoy<'a> {
     pub waves: &'a mut Waves,
     /// Masks of its waves and of their halves.
@@ -34,6 +37,11 @@ impl<'a> Convoy<'a> {
     #[inline(always)]
     pub fn halves(&self) -> u32 {
         self.halves
+    }
+
+    /// Its waves have nothing to do until others have run.
+    pub fn use_up_slice(&mut self) {
+        self.clock += SLICE_INSTRUCTIONS;
     }
 
     /// What `read` gives, if that is the same for every wave.

@@ -8,7 +8,7 @@ use super::block_cache::BlockCache;
 use super::checks::Checks;
 use super::cluster::Membership;
 use super::cohort::Cohort;
-use super::convoy::Convoy;
+use super::convoy::{Convoy, SLICE_INSTRUCTIONS};
 use super::dispatch::Dispatch;
 use super::execute::{self, Pause};
 use super::grid::Placement;
@@ -22,9 +22,6 @@ use super::wave::sgpr;
 use super::waves::Waves;
 use crate::finding::{Finding, FindingKind};
 use crate::vectors::with_vectors;
-
-/// Instructions after which a wave lets the others of its group run, so that spin locks advance.
-const SLICE_INSTRUCTIONS: u64 = 4096;
 
 /// Roughly how many instructions a wave runs before the scheduler looks at the clock and at other groups.
 const TURN_INSTRUCTIONS: u64 = 8 * SLICE_INSTRUCTIONS;
@@ -296,6 +293,7 @@ impl Group {
     fn is_spinning(&mut self) -> bool {
         self.rounds += 1;
         if self.rounds == 1 || self.rounds >= FIRST_CYCLE_ROUNDS && self.rounds.is_power_of_two() {
+            self.activity.awaited = None;
             self.snapshot = Some(Snapshot {
                 waves: self.waves.clone(),
                 shared: self.shared.bytes.clone(),

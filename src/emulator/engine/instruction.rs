@@ -116,6 +116,8 @@ pub enum Role {
     Address,
     /// Goes to memory, or is an operand of an atomic operation.
     Stored,
+    /// A source of arithmetic that goes on being read until the instruction has been waited for.
+    Held,
     /// Decides a branch, or is its target.
     Control,
     /// The mask of the lanes that take part.

@@ -418,7 +418,7 @@ impl<'a> Worker<'a> {
         for incident in group.take_incidents() {
             self.ledger.add_check(index, incident);
         }
-        group.end_turn(matches!(turn, Ok(Turn::Spinning)));
+        group.end_turn();
         let turn = turn.unwrap_or_else(|incident| {
             let is_deadlock = incident.finding.kind == FindingKind::BarrierDeadlock;
             schedule.has_crashed.fetch_or(!is_deadlock, Relaxed);

@@ -25,8 +25,9 @@ pub struct Activity {
     pub effects: u64,
     pub global_reads: u64,
     pub fences: u64,
-    /// How often a wave has found a gate shut, and the last such wait.
+    /// How often a wave has found a gate shut.
     pub vain_waits: u64,
+    /// The most telling such wait since the group's last snapshot.
     pub awaited: Option<Awaited>,
 }
 
@@ -37,6 +38,8 @@ pub struct Awaited {
     /// Says from `state` what is waited for, and why it does not come. It is asked only if the wait is endless.
     pub explain: fn([u64; 2]) -> String,
     pub state: [u64; 2],
+    /// Higher for a wait that is more likely the cause of others than their result.
+    pub weight: u8,
 }
 
 impl Spaces<'_, '_> {
@@ -48,7 +51,9 @@ impl Spaces<'_, '_> {
 
     pub fn wait_in_vain(&mut self, awaited: Awaited) {
         self.activity.vain_waits += 1;
-        self.activity.awaited = Some(awaited);
+        if (self.activity.awaited).is_none_or(|known| known.weight < awaited.weight) {
+            self.activity.awaited = Some(awaited);
+        }
     }
 
     /// A group of a launch without clusters is a cluster by itself.
@@ -81,7 +86,7 @@ impl Spaces<'_, '_> {
         let message = format!(
             "an access goes to shared-memory address {offset} of the group of rank {rank}, and {problem}"
         );
-        let mut finding = Finding::new(FindingKind::SharedOutOfBounds, message);
+        let mut finding = Finding::new(FindingKind::DeviceFault, message);
         finding.address = Some(offset.into());
         let finding = finding.with_detail("rank", rank);
         Err(Incident::new(finding, at.thread, at.pc))

@@ -190,7 +190,13 @@ impl Frontend for Front<'_> {
     fn start_waves(&self, units: &mut [ScalarUnit], placement: &Placement) {
         let count = self.launch.multiprocessors.max(1);
         let multiprocessor = placement.index as u32 % count;
+        let shape = self.launch.cluster.unwrap_or([1; 3]);
+        let cluster = [0, 1, 2].map(|axis| placement.id[axis] / shape[axis]);
+        let within @ [x, y, z] = [0, 1, 2].map(|axis| placement.id[axis] % shape[axis]);
         for (number, unit) in (0..).zip(units) {
+            unit.sgprs[masks::CLUSTER.into()..][..3].copy_from_slice(&cluster);
+            unit.sgprs[masks::WITHIN_CLUSTER.into()..][..3].copy_from_slice(&within);
+            unit.set_word(masks::RANK, x + shape[0] * (y + shape[1] * z));
             unit.sgprs[masks::GROUP.into()..][..3].copy_from_slice(&placement.id);
             unit.set_word(masks::WARP, number);
             unit.set_word(masks::MULTIPROCESSOR, multiprocessor);

@@ -4,8 +4,10 @@
 //! registers rows. `lower` translates instructions into the engine's ops, with the arithmetic of `alu`.
 
 mod alu;
+mod asynchronous;
 mod launch;
 mod lower;
+mod matrix;
 mod module;
 mod parse;
 mod program;

@@ -3,6 +3,7 @@
 mod choosing;
 mod findings;
 mod hangs;
+mod pipelines;
 mod planted;
 mod profile;
 mod ptx_core;

@@ -151,6 +151,9 @@ def emit(name, kernel, grid, expected, arguments, tolerance="", **constants):
     """
     tiles = constants.pop("tiles", {})
     options = {key: constants.pop(key) for key in list(constants) if key.islower()}
+    if target.backend == "cuda":
+        # So that the drivers of CUDA 12.8 and later can run it too.
+        options["ptx_version"] = 87
     signature, attributes, words = {}, {}, []
     for index, value in enumerate([np.zeros_like(expected), *arguments]):
         parameter = kernel.arg_names[index]
@@ -206,7 +209,9 @@ def emit_fp8(processor):
     left, right = (values[microfloats.nearest(values, factor)] for factor in (a, b))
     expected = (left @ right).astype(np.float32)
     sizes = {"SIZE": 64, "DEPTH": 128}
-    emit("fp8", fp8_matmul, "1", expected, [a, b], "--atol 1e-4", FP8=kind, **sizes)
+    # Hopper keeps only 13 bits of these sums.
+    tolerance = "--atol 2e-2" if processor == 90 else "--atol 1e-4"
+    emit("fp8", fp8_matmul, "1", expected, [a, b], tolerance, FP8=kind, **sizes)
 
 
 def emit_scaled(a_format, b_format, size, along_depth=True):
@@ -332,7 +337,7 @@ def emit_pipelines():
         return
 
     pair = {"SUM": tl.float32, "num_ctas": 2}
-    emit("cluster", matmul, "2", expected, arguments, tolerance, **sizes, **pair)
+    emit("cluster", matmul, "4", expected, arguments, tolerance, **sizes, **pair)
     tiles = {"out": [128, 128], "a": [128, 64], "b": [64, 128]}
     emit("tma", tiled, "2", expected, [a, b, k], tolerance, **sizes, tiles=tiles)
     sums = [product.astype(np.float32), arguments, "--atol 1e-4"]

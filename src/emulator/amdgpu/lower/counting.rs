@@ -26,6 +26,7 @@ const fn queue(number: usize, counter: &'static str, depth: Option<u32>) -> Queu
     Queue {
         number,
         counter,
+        operation: "load",
         depth,
         fills_in_order: depth.is_some(),
     }

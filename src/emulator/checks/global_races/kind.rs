@@ -74,7 +74,7 @@ impl Kind {
                 (_, Purpose::Guess) => Self::Guess,
                 _ => Self::Read,
             },
-            (Transfer::Store { .. }, Order::Plain) => Self::Write,
+            (Transfer::Store { .. }, Order::Plain | Order::Asynchronous(_)) => Self::Write,
             (Transfer::Store { .. }, Order::PlainOrAtomic) => Self::AnyWrite,
             (Transfer::Store { .. }, Order::Volatile) => Self::VolatileWrite,
             (Transfer::Store { .. }, _) => Self::AtomicWrite,

@@ -362,10 +362,6 @@ impl Checks for UndefinedValues {
 
     #[inline]
     fn shared_access(&mut self, access: &SharedAccess) {
-        // What goes straight to another unit, and to no register, is not followed.
-        if let Transfer::Load { to: row::ZERO, .. } = access.op.transfer {
-            return;
-        }
         let at = Footprint {
             active: access.active,
             offsets: access.offsets,

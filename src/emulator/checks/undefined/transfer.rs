@@ -224,6 +224,11 @@ impl Mover {
                 } => self.update(memory, lane, marks, (atomic, operands, returns)),
             }
         }
+        // A long copy takes piece after piece through the same temporaries.
+        if matches!(op.transfer, Transfer::Store { from } if from < row::VGPR0) {
+            let stored = u64::from(active) << (half.first_thread % self.registers.wave_size());
+            (self.loaded).retain(|it| it.wave != half.wave || stored >> it.lane & 1 == 0);
+        }
     }
 
     #[inline(never)]

@@ -76,11 +76,12 @@ impl Counts {
     }
 }
 
-/// Registers that an operation in flight will write.
+/// Registers that an operation in flight will write, or has yet to read.
 #[derive(Clone)]
 pub struct Load {
     pub ticket: Ticket,
     pub pc: u64,
+    pub is_source: bool,
     pub is_vector: bool,
     pub registers: Range<u16>,
     bits: u32,
@@ -114,7 +115,7 @@ impl Flight {
         active: u64,
         resolve: impl Fn(&Use) -> Range<u16>,
     ) -> Option<Hazard<'a>> {
-        if self.loads.is_empty() {
+        if self.loads.is_empty() || instruction.counting.is_copy {
             return None;
         }
         let is_masked = instruction.reads.iter().any(|it| it.role == Role::Enable);
@@ -142,7 +143,11 @@ impl Flight {
                     && load.is_vector == used.is_vector()
                     && load.bits & used.bits != 0
                     && load.lanes & lanes != 0
-                    && !(is_write && follows(load))
+                    && if is_write {
+                        !follows(load)
+                    } else {
+                        !load.is_source
+                    }
             })?;
             Some(Hazard {
                 load: load.clone(),
@@ -165,8 +170,12 @@ impl Flight {
     /// Notes the registers of the instruction that has just started. `shared` has the lanes of `active` whose
     /// address was in shared memory, and `unshared` the others.
     pub fn fill(&mut self, instruction: &Instruction, active: u64, [shared, unshared]: [u64; 2]) {
+        if instruction.counting.is_copy {
+            return self.copy(instruction);
+        }
         for &start in &instruction.counting.starts {
-            for write in &instruction.writes {
+            let held = instruction.reads.iter().filter(|it| it.role == Role::Held);
+            for write in instruction.writes.iter().chain(held) {
                 let lanes = match start.lanes {
                     _ if !write.is_vector() => u64::MAX,
                     Lanes::All => active,
@@ -176,6 +185,7 @@ impl Flight {
                 self.loads.push(Load {
                     ticket: self.counts.ticket(start),
                     pc: instruction.pc,
+                    is_source: write.role == Role::Held,
                     is_vector: write.is_vector(),
                     registers: write.registers.clone(),
                     bits: write.bits,
@@ -183,6 +193,20 @@ impl Flight {
                     served: start.lanes,
                 });
             }
+        }
+    }
+
+    fn copy(&mut self, instruction: &Instruction) {
+        let source = instruction.reads.iter().find(|it| it.is_vector());
+        let (Some(source), Some(result)) = (source, instruction.writes.first()) else {
+            return;
+        };
+        let fills = |load: &&Load| {
+            load.is_vector && !load.is_source && load.registers.contains(&source.registers.start)
+        };
+        if let Some(load) = self.loads.iter().rfind(fills).cloned() {
+            let registers = result.registers.clone();
+            self.loads.push(Load { registers, ..load });
         }
     }
 

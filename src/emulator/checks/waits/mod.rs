@@ -35,7 +35,7 @@ struct WaveState {
     shared_lanes: u64,
     /// For each queue, the oldest first. Some may be complete by now.
     unfinished: [VecDeque<Unfinished>; QUEUES],
-    /// Its latest load into shared memory.
+    /// Its latest copy that its own later accesses can overtake.
     last_fill: Option<Ticket>,
     /// The barrier at which it last had an access in flight, and its counts there.
     exposed_at: Option<(u64, Counts)>,
@@ -187,7 +187,7 @@ impl Waits {
         }
     }
 
-    /// Holds an access to the loads with which its own wave is filling shared memory.
+    /// Holds an access to the copies with which its own wave is filling memory.
     fn overtake_fill(&mut self, later: &Footprint, reach: Option<Reach>) {
         let state = &mut self.waves[later.wave];
         let fills = (state.in_flight())
@@ -276,7 +276,8 @@ impl Checks for Waits {
 
     #[inline]
     fn after_instruction(&mut self, issue: &mut Issue) {
-        if self.is_following && !issue.instruction.counting.starts.is_empty() {
+        let counting = &issue.instruction.counting;
+        if self.is_following && (!counting.starts.is_empty() || counting.is_copy) {
             for wave in lanes(issue.members) {
                 let state = &mut self.waves[wave];
                 let spaces = [state.shared_lanes, state.active & !state.shared_lanes];
@@ -324,7 +325,7 @@ impl Checks for Waits {
         let started = self.started(access.op.pc, |moment| moment.global);
         let is_kept = started.is_some_and(|(start, _)| self.can_be_overtaken(start))
             && Effect::of(access.op) != Effect::Read;
-        if is_kept || self.exposes_global {
+        if is_kept || self.exposes_global || self.waves[access.half.wave].is_filling() {
             self.examine(Footprint::global(access), started.filter(|_| is_kept));
         }
     }

@@ -55,20 +55,30 @@ pub(super) fn register(hazard: &Hazard, name: &str, needed: i64, at: Actor) -> I
     } else {
         Effect::Read
     });
-    let what = format!("{name} is {done} while a load into it may still be in flight");
+    let operation = match load.is_source {
+        true => format!("a {} that reads it", load.ticket.queue.operation),
+        false => format!("a {} into it", load.ticket.queue.operation),
+    };
+    let what = format!("{name} is {done} while {operation} may still be in flight");
     let finding = finding(what, load.ticket.queue, needed, "first").with_detail("register", name);
     Incident::between(finding, at, Actor { pc: load.pc, ..at })
 }
 
-/// An access by the wave whose own load is filling the memory.
+/// An access by the wave whose own load or copy is filling the memory.
 pub(super) fn overtaken(
     later: &Footprint,
     load: Ticket,
     needed: i64,
     meeting: &Meeting,
 ) -> Incident {
-    let (place, done) = (place(true, meeting.address), participle(later.effect));
-    let what = format!("{place} is {done} while a load into it may still be in flight");
+    let (place, done) = (
+        place(later.is_shared, meeting.address),
+        participle(later.effect),
+    );
+    let what = format!(
+        "{place} is {done} while a {} into it may still be in flight",
+        load.queue.operation
+    );
     in_memory(finding(what, load.queue, needed, "first"), meeting)
 }
 

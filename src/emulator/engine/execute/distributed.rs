@@ -2,7 +2,7 @@
 
 use super::active::Lanes;
 use super::shared;
-use crate::emulator::engine::access::{Access, Transfer};
+use crate::emulator::engine::access::Access;
 use crate::emulator::engine::cluster::split_address;
 use crate::emulator::engine::incident::{Actor, Executed};
 use crate::emulator::engine::memory::Offsets;
@@ -22,8 +22,8 @@ pub fn access(op: &Access, mut each: Lanes, offsets: Offsets, spaces: &mut Space
             thread: each.half.first_thread + leader,
             pc: op.pc,
         };
-        let writes = !matches!(op.transfer, Transfer::Load { .. });
-        spaces.activity.effects += u64::from(writes && rank.is_some());
+        // Even a read counts, since what a group writes to its own shared memory does not.
+        spaces.activity.effects += u64::from(rank.is_some());
         spaces.visit(addresses[leader], at, |spaces, _| {
             let bias = offsets.bias.wrapping_sub(addresses[leader] - offset);
             each.only(active).map_or(Ok(()), |each| {

@@ -23,21 +23,17 @@ impl Group {
 
     /// Goes back to its seat after a turn, or leaves the cluster if it has ended.
     #[inline(always)]
-    pub fn end_turn(&mut self, was_spinning: bool) {
+    pub fn end_turn(&mut self) {
         let Some(membership) = &self.membership else {
             return;
         };
-        let live = Vec::from_iter((0..self.waves.units().len()).map(|wave| self.live_lanes(wave)));
+        let live = Vec::from_iter(self.waves.units().iter().map(|unit| unit.word(sgpr::LIVE)));
         membership.swap_with_seat(&mut self.shared, &mut self.checks);
-        membership.end_turn(&live, was_spinning);
+        membership.end_turn(&live);
         if membership.has_ended(membership.rank) {
             self.swap_with_seat();
             self.membership = None;
         }
-    }
-
-    fn live_lanes(&self, wave: usize) -> u32 {
-        self.waves.units()[wave].word(sgpr::LIVE)
     }
 
     /// For a group that spins: whether it always will. It will if it reads no global memory, or if no group can
@@ -46,15 +42,14 @@ impl Group {
         let polls_global = (self.snapshot.as_ref())
             .is_none_or(|snapshot| snapshot.activity.global_reads != self.activity.global_reads);
         match &self.membership {
-            Some(membership) => membership.is_stuck(polls_global, is_frozen),
+            Some(membership) => membership.is_stuck(self.activity.effects, polls_global, is_frozen),
             None => is_frozen || !polls_global,
         }
     }
 
     /// For a group that always will spin: the gate that it waits for meanwhile.
     pub(super) fn shut_gate(&self) -> Option<Box<Incident>> {
-        let is_waiting = self.snapshot.as_ref()?.activity.vain_waits != self.activity.vain_waits;
-        let awaited = self.activity.awaited.filter(|_| is_waiting)?;
+        let awaited = self.activity.awaited?;
         let message = format!("a wait can never end: {}", (awaited.explain)(awaited.state));
         let finding = Finding::new(FindingKind::BarrierDeadlock, message);
         Some(Incident::new(finding, awaited.at.thread, awaited.at.pc))

@@ -12,6 +12,8 @@ pub struct Queue {
     pub number: usize,
     /// As a wait names it.
     pub counter: &'static str,
+    /// The word in a message for one that fills registers or memory.
+    pub operation: &'static str,
     /// How many can be in flight before the wave stalls for the oldest. `None` if they complete in
     /// any order, so that only a wait for all of them says anything.
     pub depth: Option<u32>,
@@ -27,6 +29,8 @@ pub struct Counting {
     pub starts: Vec<Start>,
     /// For a barrier: queues that the wave empties straight after it, which is taken to be soon enough.
     pub emptied_after: [bool; QUEUES],
+    /// True for a copy between registers that the assembler is free to drop. Its result is in flight if its source is.
+    pub is_copy: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -57,7 +61,7 @@ pub enum Lanes {
 /// Who is sure to see an access to memory that is still in flight.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reach {
-    /// It fills shared memory from global memory, and later accesses of its own wave can overtake it.
+    /// It copies between shared and global memory, and later accesses of its own wave can overtake it.
     Nobody,
     Wave,
     /// Also the other waves of its group, after a barrier.

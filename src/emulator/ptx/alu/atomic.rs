@@ -9,7 +9,7 @@ use crate::emulator::meanings::float::{Nans, extreme};
 use crate::emulator::ptx::lower::{Lowered, Lowering, malformed};
 use crate::emulator::ptx::types::Ty;
 
-const OPERATIONS: [(&str, &str); 10] = [
+pub const OPERATIONS: [(&str, &str); 10] = [
     ("add", "add"),
     ("inc", "inc"),
     ("dec", "dec"),
@@ -22,6 +22,15 @@ const OPERATIONS: [(&str, &str); 10] = [
     ("cas", "cmpswap"),
 ];
 
+/// What adds floats.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Adder {
+    Shared,
+    Global,
+    /// That of global memory, taking subnormal singles for zeros.
+    Flushing,
+}
+
 /// Takes the operation and the type of an `atom` or a `red` from its modifiers. The function's first operand is
 /// the value, and its second what `cas` compares with.
 pub fn atomic(cx: &mut Lowering) -> Lowered<(Atomic, Ty)> {
@@ -29,16 +38,27 @@ pub fn atomic(cx: &mut Lowering) -> Lowered<(Atomic, Ty)> {
         return malformed("needs an operation, such as `.add`");
     };
     let ty = cx.ty()?;
-    let wide = ty.words() == 2;
     let is_shared = cx
         .instruction
         .modifiers()
         .any(|it| it.starts_with("shared"));
-    let keeps_subnormals = cx.accept("noftz") || is_shared;
+    let adder = match (cx.accept("noftz"), is_shared) {
+        (_, true) => Adder::Shared,
+        (true, _) => Adder::Global,
+        _ => Adder::Flushing,
+    };
+    atomic_named(name, ty, adder).map_or_else(|| refuse(ty), |atomic| Ok((atomic, ty)))
+}
+
+/// `name` is the second of a pair of [`OPERATIONS`]. Halves are taken two to a word.
+pub fn atomic_named(name: &str, ty: Ty, adder: Adder) -> Option<Atomic> {
+    let wide = ty.words() == 2;
     let function = match (name, ty) {
-        ("add", Ty::F32) if keeps_subnormals => Some(op(|old, a, _| add_singles(old, a, false))),
+        ("add", Ty::F32) if adder != Adder::Flushing => {
+            Some(op(|old, a, _| add_singles(old, a, false)))
+        }
         ("add", Ty::F32) => Some(op(|old, a, _| add_singles(old, a, true))),
-        ("add", Ty::F64) if is_shared => Some(op(|old, a, _| add_doubles(old, a))),
+        ("add", Ty::F64) if adder == Adder::Shared => Some(op(|old, a, _| add_doubles(old, a))),
         // Global memory's adder does not quiet a NaN.
         ("add", Ty::F64) => Some(op(|old, a, _| {
             let nan = [a, old].into_iter().find(|&it| f64::from_bits(it).is_nan());
@@ -49,10 +69,7 @@ pub fn atomic(cx: &mut Lowering) -> Lowered<(Atomic, Ty)> {
         _ if ty.is_float() => None,
         _ => on_integers(name, ty.is_signed(), wide),
     };
-    match function {
-        Some(function) => Ok((described(function, name, ty.is_float(), wide), ty)),
-        None => refuse(ty),
-    }
+    Some(described(function?, name, ty.is_float(), wide))
 }
 
 fn add_singles(a: u64, b: u64, flushes: bool) -> u64 {

@@ -21,7 +21,8 @@ mod narrow;
 mod values;
 mod video;
 
-pub use atomic::atomic;
+pub use atomic::{Adder, OPERATIONS, atomic, atomic_named};
+pub use float::{ROUNDINGS, canonical, with_payload};
 pub use integer::sum;
 
 use super::lower::{Lowered, Lowering, Refusal};

@@ -229,6 +229,17 @@ impl Lowering<'_> {
     }
 }
 
+/// An access that acquires and releases nothing.
+pub fn weak_access(bytes: u32, transfer: Transfer, order: Order, pc: u64) -> Access {
+    Access {
+        bytes,
+        transfer,
+        order,
+        stated: Some(Stated::default()),
+        pc,
+    }
+}
+
 /// An address: a constant, plus perhaps one row or two.
 struct Sum {
     /// The instruction's, or that of the variable which it names.

@@ -20,10 +20,10 @@ mod warp;
 pub use block::{Wanted, block};
 pub use validate::validate;
 
-use super::alu;
 use super::launch::Launch;
 use super::program::Function;
 use super::syntax::{Instruction, Operand};
+use super::{alu, asynchronous, matrix};
 use crate::emulator::engine::access::Access;
 use crate::emulator::engine::convoy::Convoy;
 use crate::emulator::engine::incident::Executed;
@@ -42,6 +42,8 @@ use steps::PendingStep;
 const FAMILIES: &[fn(&mut Lowering) -> Lowered] = &[
     moves::lower_folded,
     alu::lower,
+    asynchronous::lower,
+    matrix::lower,
     moves::lower,
     transfer::lower,
     warp::lower,
@@ -63,6 +65,10 @@ pub mod masks {
     pub const GROUP: u8 = 128;
     pub const WARP: u8 = 131;
     pub const MULTIPROCESSOR: u8 = 132;
+    /// The three indices of its cluster in the grid, its own three in the cluster, and its rank there.
+    pub const CLUSTER: u8 = 133;
+    pub const WITHIN_CLUSTER: u8 = 136;
+    pub const RANK: u8 = 139;
     /// How many batches of `wgmma` the warp has committed.
     pub const BATCHES: u8 = 224;
     /// For the intermediate values of one instruction.

@@ -17,6 +17,11 @@ impl<'a> Lowering<'a> {
         self.take(|own| (own == modifier).then_some(())).is_some()
     }
 
+    /// Takes those of the modifiers that are there.
+    pub fn accept_all(&mut self, modifiers: &[&str]) {
+        self.modifiers.retain(|own| !modifiers.contains(own));
+    }
+
     /// Takes the first modifier that is among the choices.
     pub fn choose<T: Copy>(&mut self, choices: &[(&str, T)]) -> Option<T> {
         self.take(|own| Some(choices.iter().find(|(name, _)| *name == own)?.1))

@@ -68,6 +68,7 @@ fn mov(cx: &mut Lowering) -> Lowered {
         }
         _ => {
             let value = cx.source(from, ty)?;
+            cx.part.counting.is_copy = !cx.part.reads.is_empty();
             cx.write(to, ty, value)
         }
     }

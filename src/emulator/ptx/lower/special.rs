@@ -2,6 +2,7 @@
 
 use super::call::FRAME;
 use super::{Lowered, Lowering, masks, unsupported};
+use crate::arch::volume;
 use crate::emulator::engine::convoy::Convoy;
 use crate::emulator::engine::incident::Executed;
 use crate::emulator::engine::lanes::{plain_unary, unary};
@@ -28,10 +29,13 @@ pub fn with_axis(name: &str) -> (&str, usize) {
 impl<'a> Lowering<'a> {
     /// The value of a special register that is the same throughout the launch.
     pub(super) fn fixed_special(&self, name: &str) -> Option<u64> {
-        let launch = self.launch;
+        let (launch, cluster) = (self.launch, self.launch.cluster.unwrap_or([1; 3]));
         Some(match with_axis(name) {
             ("ntid", axis) => launch.block[axis].into(),
             ("nctaid", axis) => launch.grid[axis].into(),
+            ("nclusterid", axis) => (launch.grid[axis] / cluster[axis]).into(),
+            ("cluster_nctaid", axis) => cluster[axis].into(),
+            ("cluster_nctarank", _) => volume(cluster),
             ("nwarpid", _) => WARP_SLOTS,
             ("nsmid", _) => launch.multiprocessors.into(),
             ("gridid", _) => 1,
@@ -59,6 +63,9 @@ impl<'a> Lowering<'a> {
             ("clock_hi" | "globaltimer_hi", _) => self.clock(1, 1),
             ("tid", axis) => row::VGPR0 + axis as RowId,
             ("ctaid", axis) => self.spread(masks::GROUP + axis as u8, 1),
+            ("clusterid", axis) => self.spread(masks::CLUSTER + axis as u8, 1),
+            ("cluster_ctaid", axis) => self.spread(masks::WITHIN_CLUSTER + axis as u8, 1),
+            ("cluster_ctarank", _) => self.spread(masks::RANK, 1),
             ("laneid", _) => row::LANE,
             ("warpid", _) => self.spread(masks::WARP, 1),
             ("smid", _) => self.spread(masks::MULTIPROCESSOR, 1),

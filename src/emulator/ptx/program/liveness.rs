@@ -1,7 +1,7 @@
 //! Finds the stretch of code in which each register holds a value.
 
 use super::order::Blocks;
-use crate::emulator::ptx::syntax::Instruction;
+use crate::emulator::ptx::syntax::{Instruction, Operand};
 use std::ops::Range;
 
 #[derive(Clone, Default)]
@@ -48,6 +48,17 @@ pub fn lives(code: &[Instruction], registers: usize) -> Vec<Life> {
                 }
             });
         }
+    }
+    // `wgmma` goes on using its lists of registers until some later wait, and the check of waits goes by rows.
+    let products = code.iter().filter(|it| it.name() == "wgmma");
+    let lists = products
+        .flat_map(|it| &it.operands)
+        .filter(|it| matches!(it, Operand::Vector(_)));
+    for id in lists
+        .flat_map(Operand::elements)
+        .filter_map(Operand::register)
+    {
+        lives[id as usize].cover(0..code.len() as u32);
     }
     exposed.sort_unstable();
     overwritten.sort_unstable();
