@@ -23,13 +23,14 @@ PARTS = {
     "cuda": cuda.cuda,
     "against": against.against,
     "record": record.record,
+    "record-amd": commands.record_amd,
 }
 
 
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__,
-        epilog="\n".join(f"{name:10}{part.__doc__}" for name, part in PARTS.items()),
+        epilog="\n".join(f"{name:12}{part.__doc__}" for name, part in PARTS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument

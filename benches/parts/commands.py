@@ -1,5 +1,7 @@
 """Whole commands that need no GPU."""
 
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -31,20 +33,43 @@ def example(settings: Settings) -> None:
     verdict("memory with ten times the grid", large / small, high=1.1)
 
 
+def fake_driver(settings: Settings, gpus: str) -> str:
+    """What to put before a command, so that it runs with these GPUs."""
+    driver = settings.offload.parent / "examples/libfake_kfd.so"
+    if not driver.exists():
+        raise Unavailable("it needs `cargo build --release --example fake_kfd`")
+    return f"env FAKE_KFD_LIBRARY={driver} {ROOT}/tests/fake-kfd/with-gpus {gpus}"
+
+
 def info_amd(settings: Settings) -> None:
     """offload-info and rocminfo, with the ROCr that LD_LIBRARY_PATH finds, over the fake driver."""
-    driver = settings.offload.parent / "examples/libfake_kfd.so"
-    if not (driver.exists() and shutil.which("rocminfo") and shutil.which("hyperfine")):
-        raise Unavailable(
-            "it needs rocminfo, hyperfine and `cargo build --release --example fake_kfd`"
-        )
+    if not (shutil.which("rocminfo") and shutil.which("hyperfine")):
+        raise Unavailable("it needs rocminfo and hyperfine")
     for gpus in ("gfx90a,gfx1030", ",".join(["gfx90a"] * 8)):
-        fake = f"env FAKE_KFD_LIBRARY={driver} {ROOT}/tests/fake-kfd/with-gpus {gpus}"
+        fake = fake_driver(settings, gpus)
         # -d makes offload-info fail if it finds no GPU, and a failure would be fast.
         output(f"{fake} {settings.offload}-info -d hsa")
         # hyperfine runs inside the fake driver's setup, which is thus left out of the times.
         timer = "hyperfine --shell=none --warmup 10 --runs 100"
         print(gpus, output(f"{fake} {timer} {settings.offload}-info rocminfo"))
+
+
+def record_amd(settings: Settings) -> None:
+    """A HIP launch while `record` waits for another kernel, with the HIP that LD_LIBRARY_PATH finds."""
+    fake = fake_driver(settings, "gfx90a")
+    # More launches would make HIP wait for the fake GPU.
+    program = f"env TIMED=1 {ROOT}/tests/fixtures/recorded/program.host flood 900"
+    folder = settings.folder("record-amd")
+    lines = [program, f"{settings.offload} record -k absent -o {folder}/none {program}"]
+
+    def nanoseconds(line: str) -> int:
+        words = shlex.split(f"{fake} {line}")
+        done = subprocess.run(words, capture_output=True, text=True, check=False)
+        return int(re.findall(r"^(\d+) ns a launch$", done.stderr, re.MULTILINE)[0])
+
+    rounds = [[nanoseconds(line) for line in lines] for _ in range(15)]
+    alone, waiting = map(median, zip(*rounds, strict=True))
+    print(f"a launch takes {alone} ns alone, and {waiting} ns under record")
 
 
 def inspect(settings: Settings) -> None:

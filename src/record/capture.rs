@@ -98,9 +98,8 @@ impl Capture {
 
         // The inputs of a kernel that faults or hangs are just what a bug report needs.
         if let Err(error) = peer.ask::<()>(Question::Run) {
-            self.not_replayable.push(format!(
-                "the recording has no result, because in the program {error}"
-            ));
+            self.not_replayable
+                .push(format!("the recording has no result: {error}"));
             self.is_cut_short = true;
             return Ok(());
         }

@@ -65,6 +65,11 @@ pub fn trials() -> Vec<Trial> {
         ("rocr", true),
         plain,
     ));
+    let recent = |name| test(format!("record::{name}")).with_recent_runtime();
+    let hidden = recent("hidden_arguments_and_the_stack_are_hips").needing("libamdhip64", has_hip);
+    trials.extend(hidden.staged(&["gfx90a"], |it| hidden_arguments(&Recorder::new(it))));
+    let in_vram = recent("arguments_may_lie_in_device_memory");
+    trials.extend(in_vram.staged(&["gfx942"], |it| arguments_in_vram(&Recorder::new(it))));
     #[cfg(feature = "hip")]
     trials.extend(needing(
         "hip_replays_or_says_why_not",
@@ -226,6 +231,31 @@ fn partial(recorder: &Recorder) {
     recorder.replays("arg0", &Vec::from_iter((1000..1066).chain(66..128)));
 }
 
+/// One whole group, of 64 by 1 by 1 threads, and 2 more threads along x. The sizes and remainders have 16 bits.
+fn hidden_arguments(recorder: &Recorder) {
+    recorder.matches("", "partial 1", 203_019);
+    recorder.replays("arg0", &[1, 1, 1, 64 | 1 << 16, 1 | 2 << 16, 0, 5, 18]);
+    let dispatches = recorder.machine.take_dispatches();
+    let own = dispatches.iter().filter(|it| it["grid_size"][0] == 66);
+    let stacks = Vec::from_iter(own.map(|it| &it["private_segment_size"]));
+    assert_eq!(json!(stacks), json!([1024, 1024, 1024]));
+}
+
+/// On this GPU `offload bench` keeps them there for its timed launches, as HIP does.
+fn arguments_in_vram(recorder: &Recorder) {
+    let bench = "bench tests/fixtures/amd/v5.bundle -d hsa --samples 3 --cache warm";
+    let launch = "-k multiply --block 64 x:64xu32=3 --global scale=u32=5";
+    let program = format!("{} {bench} {launch}", build_dir().join("offload").display());
+    recorder.record("", "--nth 3", &program).exits(0);
+    assert_eq!(
+        recorder.machine.take_dispatches()[2]["kernarg_in_vram"],
+        true
+    );
+    recorder
+        .run("-d emu --check --view u32 --expect arg0=15")
+        .exits(0);
+}
+
 fn printf(recorder: &Recorder) {
     const GREETING: &str = "hello from the GPU, 41\n";
 
@@ -356,4 +386,9 @@ fn through_hip(recorder: &Recorder) {
     recorder.run("-d hip").exits(2).reports("within a group");
     recorder.matches("-k tally", "variables", 34);
     recorder.run("-d hip").exits(2).reports("does not export");
+    recorder.matches("", "shared", 66016);
+    recorder
+        .run("-d hip --cooperative")
+        .exits(2)
+        .reports("cannot make a cooperative launch");
 }
