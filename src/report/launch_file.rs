@@ -58,12 +58,14 @@ fn title(launch: &DescribedLaunch) -> String {
 }
 
 fn abridged(param: &str) -> String {
-    let (pointers, digits): (Vec<_>, Vec<_>) =
+    let (mut pointers, digits): (Vec<_>, Vec<_>) =
         (param.split_whitespace()).partition(|word| word.starts_with("ptr="));
     if param.len() <= LONGEST_ARGUMENT && pointers.len() + digits.len() == 1 {
         return param.into();
     }
     let bytes = counted(digits.concat().len() / 2 + 8 * pointers.len(), "byte");
+    pointers.sort_unstable();
+    pointers.dedup();
     match &pointers[..] {
         [] if digits.is_empty() => "(the runtime's)".into(),
         [] => format!("({bytes})"),

@@ -147,6 +147,7 @@ scenarios! {
             }
         }
         let wrong = with_pointers(rig.extension, UNREACHABLE, [10.0, 3.0, -1.0, 4.0]);
-        rig.run(&wrong.at("")).exits(1).says("out differs from the recording in 1 of 4").says("out[3] is 7, expected 4");
+        let replay = rig.run(&wrong.at("")).exits(1);
+        replay.says("out differs from the recording in 1 of 4").says("out[3] is 7, expected 4");
     }
 }

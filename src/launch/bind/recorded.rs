@@ -91,7 +91,10 @@ pub fn buffers(
             .entry(step)
             .or_insert_with(|| listed_variables(image));
         let is_static = (listed.as_ref()).is_some_and(|all| !all.contains(&*variable.name));
-        let may_stay = is_replaced || is_static;
+        // The file's image for another target is another build too.
+        let is_resized =
+            (image.variable(&variable.name)).is_some_and(|it| it.size != variable.bytes);
+        let may_stay = is_replaced || is_resized || is_static;
         if !is_stale && is_the_programs(recorded, variable, may_stay, &mut originals)? {
             cutter.add_variable(variable, step, (image, &launch.file))?;
         }
@@ -168,7 +171,10 @@ fn is_the_programs<'a>(
         return Ok(!variable.name.starts_with(VTABLE));
     };
     if !originals.contains_key(path) {
-        originals.insert(path, KernelFile::open(path, kernel)?.likeliest(None)?);
+        originals.insert(
+            path,
+            KernelFile::open(path, kernel)?.likeliest(None, recorded.target().as_ref())?,
+        );
     }
     let Some(original) = originals[path].image.variable(&variable.name) else {
         return Ok(true);
@@ -312,7 +318,8 @@ impl<'a> Cutter<'a> {
         if size != variable.bytes {
             fail!(
                 Refused,
-                "the variable {name} was recorded with {}, and has {size} in {}; give it the same size, or another name",
+                "the variable {name} was recorded with {}, and has {size} in {}; give it the same size, or \
+                 another name",
                 counted(variable.bytes, "byte"),
                 file.display()
             );

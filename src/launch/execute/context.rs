@@ -72,13 +72,16 @@ impl Context {
     /// the main side's buffers if this is the other side of `--against`.
     pub fn validate(&mut self, request: &Request, main: Option<&[Buffer]>) -> Result<Validated> {
         let mut files = Files::new();
+        let recorded = request.recorded.as_ref().and_then(|it| it.target());
         let mut likeliest = HashMap::new();
         let loaded = self.find(request).map(|(_, functions)| functions);
         for launch in request.launches.iter().filter(|_| loaded.is_none()) {
             if let Entry::Vacant(new) = likeliest.entry(source(launch)) {
                 let file =
                     launch.blame(KernelFile::open(&launch.file, launch.kernel.as_deref()))?;
-                new.insert(launch.blame(file.likeliest(request.device.as_ref()))?);
+                new.insert(
+                    launch.blame(file.likeliest(request.device.as_ref(), recorded.as_ref()))?,
+                );
                 files.push((source(launch), file));
             }
         }

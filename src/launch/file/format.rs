@@ -115,7 +115,7 @@ pub struct Recording {
     pub code: Vec<Code>,
 }
 
-/// Where a recording was made. It is only shown.
+/// Where a recording was made.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Source {

@@ -3,6 +3,7 @@
 use super::document::Document;
 use super::format::{Code, Memory, Recording, Variable};
 use super::value::Value;
+use crate::arch::Target;
 use crate::backends::Region;
 use crate::data::Changes;
 use crate::text::{binary_size, is_identifier};
@@ -109,6 +110,11 @@ impl Recorded {
         let is_sound = code.address.saturating_add(bytes) <= END_OF_ADDRESSES
             && !self.regions().iter().any(|memory| memory.overlaps(code));
         is_sound.then_some(code)
+    }
+
+    /// That of the device that it was made on.
+    pub fn target(&self) -> Option<Target> {
+        self.keys.source.target.parse().ok()
     }
 
     pub fn has_image(&self, path: &Path) -> bool {

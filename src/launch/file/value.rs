@@ -55,7 +55,8 @@ impl Serialize for Value {
     }
 }
 
-/// The values of a flag that may be given many times: an array, or one string. Where they are `NAME=VALUE`, also a table.
+/// The values of a flag that may be given many times: an array, or one string. Where they are `NAME=VALUE`, also
+/// a table.
 #[derive(Clone, Debug, Default)]
 pub struct Values<const ARE_PAIRS: bool>(pub Vec<Value>);
 

@@ -74,8 +74,16 @@ impl Sensitivity {
             "{what} would pass the check of {}: the tolerance is wider than {size}; tighten it",
             buffer.name
         );
-        Some(about(buffer, message))
+        let advice = workspace_advice(buffer).unwrap_or_default();
+        Some(about(buffer, message + &advice))
     }
+}
+
+/// A further line for a finding. All of a recording is compared, though a library keeps counters there too.
+pub fn workspace_advice(buffer: &Buffer) -> Option<String> {
+    let (name, is_recorded) = (&buffer.name, buffer.recorded.is_some());
+    (is_recorded && buffer.expected.is_none())
+        .then(|| format!("\nIf {name} is only a workspace, --ignore {name} leaves it out"))
 }
 
 pub fn expects_no_change(plan: &Plan) -> Finding {

@@ -1,6 +1,6 @@
 //! Reads the buffers back in one pass that previews, prints, saves and checks them.
 
-use super::evidence::Sensitivity;
+use super::evidence::{Sensitivity, workspace_advice};
 use super::save::Saves;
 use crate::backends::Device;
 use crate::data::{Changes, Comparison, Difference, ElementType, Number, Spool, Values};
@@ -243,10 +243,9 @@ pub fn mismatch(
         describe(buffer, &worst)
     );
     if buffer.is_raw() {
-        message += &format!(
-            "\nThose are bytes: --view {name}=TYPE makes numbers of them, and --ignore {name} leaves a workspace out"
-        );
+        message += &format!("\nThose are bytes: --view {name}=TYPE makes numbers of them");
     }
+    message.extend(workspace_advice(buffer));
     let finding = Finding::new(kind, message)
         .with_detail("buffer", name)
         .with_detail("compared", comparison.compared)

@@ -1,7 +1,7 @@
 //! What can be done with a recording, and what is refused of one that comes from a stranger.
 
 use super::emulate;
-use crate::scenarios::launch_files::{Folder, USUAL, floats};
+use crate::scenarios::launch_files::{Folder, USUAL, floats, words};
 use crate::scenarios::printed;
 use crate::support::run;
 use serde_json::json;
@@ -148,6 +148,24 @@ fn other_kernels_run_over_the_recorded_memory() {
     emulate(&format!("{copy} --against {dir}"))
         .exits(1)
         .says("y differs from");
+}
+
+#[test]
+fn variables_are_held_to_the_image_of_the_recorded_target() {
+    let folder = Folder::new("hsaco");
+    fs::copy("tests/fixtures/launch/sized.hipfb", folder.at("sized")).unwrap();
+    folder.write_data("before.data", 4096, &[(USUAL, words(&[5]))]);
+    folder.write_data("after.data", 4096, &[(USUAL, words(&[6]))]);
+    let text = format!(
+        "format = 1\nlaunch = [{{ file = 'sized', block = 1, params = [] }}]\n\
+         [recording]\nbefore = 'before.data'\nafter = 'after.data'\nsource.target = 'gfx90a'\n\
+         variable = [{{ file = 'sized', name = 'counts', address = '{USUAL:#x}', bytes = 8 }}]"
+    );
+    let file = folder.write("launch.toml", text);
+    emulate(&file).exits(0).says("emu:gfx90a");
+    emulate(&format!("{file} -d emu:gfx1030"))
+        .exits(2)
+        .says("counts was recorded with 8 bytes, and has 4");
 }
 
 #[test]

@@ -9,10 +9,13 @@ pub use replace::with_image;
 use crate::arch::{Target, Vendor};
 use crate::backends::DeviceInfo;
 use crate::backends::select::Selector;
-use crate::image::{self, Binary, Entry, Image, Kernel, NameFilter, Role, Search, Unpacker};
+use crate::image::{
+    self, Binary, Entry, Image, ImageKind, Kernel, NameFilter, Role, Search, Unpacker,
+};
 use crate::text::{shell_word, some_of};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::cell::Cell;
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::rc::Rc;
@@ -124,8 +127,13 @@ impl KernelFile {
             .collect()
     }
 
-    /// An image to check the arguments against before any device is known.
-    pub fn likeliest(&self, selector: Option<&Selector>) -> Result<Selected> {
+    /// An image to check the arguments against before any device is known. `recorded` is the target of the device that
+    /// the launch was recorded on, whose image the recorded bytes suit.
+    pub fn likeliest(
+        &self,
+        selector: Option<&Selector>,
+        recorded: Option<&Target>,
+    ) -> Result<Selected> {
         let vendor = selector.and_then(Selector::vendor);
         // The emulator's id names its processor.
         let device = selector.map(Selector::to_string).unwrap_or_default();
@@ -140,6 +148,11 @@ impl KernelFile {
         prefer(&|id| {
             (target.as_ref()).is_some_and(|target| self.entry(id).runs_on(target).is_ok())
         });
+        if let Some(recorded) = recorded {
+            let is_emulated = selector.is_some_and(Selector::is_emulator);
+            prefer(&|id| !is_emulated || self.entry(id).kind != ImageKind::Cubin);
+            candidates.sort_by_key(|&id| Reverse(self.entry(id).runs_on(recorded).ok()));
+        }
         // One file's images are one source built for many targets, so only `load_for` compares them, once
         // the device is known. A cache's builds may differ in anything, the parameters included.
         let alternatives = if self.binaries.len() > 1 {
