@@ -108,6 +108,7 @@ pub struct Multiply {
 }
 
 /// Each step is one element from every word of a register, or of a pair: four places along the depth.
+#[repr(align(64))]
 struct Operands {
     left: [[Terms<HEIGHT>; 4]; 16],
     right: [Terms<ROW_LANES>; 32],
@@ -132,6 +133,7 @@ impl Operands {
 }
 
 /// Some of the products of one column.
+#[derive(Clone, Copy)]
 struct Steps<'a, const IS_SPARSE: bool> {
     operands: &'a Operands,
     first: usize,
@@ -141,23 +143,23 @@ struct Steps<'a, const IS_SPARSE: bool> {
 
 impl<const IS_SPARSE: bool> Factors for Steps<'_, IS_SPARSE> {
     #[inline(always)]
-    fn depth(&self) -> usize {
-        4 * self.count
+    fn steps(&self) -> usize {
+        self.count
     }
 
     #[inline(always)]
-    fn at(&self, depth: usize) -> [Terms<HEIGHT>; 2] {
+    fn at(&self, step: usize, place: usize) -> [Terms<HEIGHT>; 2] {
         let Operands { left, right, picks } = self.operands;
-        let (index, mut met) = ((4 * self.first + depth) % 64, Terms::ZERO);
-        for row in 0..HEIGHT {
-            let pick = match IS_SPARSE {
-                true => picks.as_flattened()[index][row] as usize,
-                false => index,
+        let (step, mut met) = ((self.first + step) % 16, Terms::ZERO);
+        for (row, &pick) in picks[step][place].iter().enumerate() {
+            let (step, place) = match IS_SPARSE {
+                true => (pick as usize / 4 % 32, pick as usize % 4),
+                false => (step, place),
             };
-            let (step, lane) = (&right[pick / 4 % 32], self.column % 8 * 4 + pick % 4);
-            (met.digits[row], met.exponents[row]) = (step.digits[lane], step.exponents[lane]);
+            let (terms, lane) = (&right[step], self.column % 8 * 4 + place);
+            (met.digits[row], met.exponents[row]) = (terms.digits[lane], terms.exponents[lane]);
         }
-        [left.as_flattened()[index], met]
+        [left[step][place], met]
     }
 }
 

@@ -10,6 +10,7 @@ use crate::emulator::meanings::halves::{bf16_to_f32, f16_to_f32, f32_to_f16, rou
 use crate::emulator::ptx::alu::canonical;
 use crate::emulator::ptx::types::Ty;
 use crate::emulator::real::Real;
+use std::hint::black_box;
 
 pub const HEIGHT: usize = 16;
 
@@ -118,11 +119,26 @@ impl<const COUNT: usize> Terms<COUNT> {
 }
 
 /// The factors of a column's products.
-pub trait Factors {
-    /// How many products each sum has.
-    fn depth(&self) -> usize;
+pub trait Factors: Copy {
+    /// Each sum has four products for each.
+    fn steps(&self) -> usize;
 
-    fn at(&self, depth: usize) -> [Terms<HEIGHT>; 2];
+    fn at(&self, step: usize, place: usize) -> [Terms<HEIGHT>; 2];
+}
+
+/// Calls `visit` with each row's number and the factors of each of its products.
+#[inline(always)]
+fn each_product(factors: &impl Factors, mut visit: impl FnMut(usize, &[Terms<HEIGHT>; 2])) {
+    for step in 0..factors.steps() {
+        // Without this the compiler vectorises along the depth, which is three times slower.
+        black_box(());
+        for place in 0..4 {
+            let pair = factors.at(step, place);
+            for row in 0..HEIGHT {
+                visit(row, &pair);
+            }
+        }
+    }
 }
 
 /// `number` times 2 to the `power`, cut off toward zero. The number's size is below 4, and the power at most 25.
@@ -138,21 +154,21 @@ fn cut(number: f32, power: i32) -> i32 {
 pub fn fused(factors: &impl Factors, addend: &Terms<HEIGHT>, kept: i32, result: Ty) -> Column {
     assert!(kept <= 25);
     let mut top = addend.exponents;
-    for depth in 0..factors.depth() {
-        let [a, b] = factors.at(depth);
-        for (row, top) in top.iter_mut().enumerate() {
-            *top = (*top).max(a.exponents[row] + b.exponents[row]);
-        }
-    }
+    each_product(
+        factors,
+        #[inline(always)]
+        |row, [a, b]| top[row] = top[row].max(a.exponents[row] + b.exponents[row]),
+    );
     let unit: [i32; HEIGHT] = each(|row| top[row].max(LEAST_ALIGNMENT) - kept);
     let mut products = [0_i32; HEIGHT];
-    for depth in 0..factors.depth() {
-        let [a, b] = factors.at(depth);
-        for row in 0..HEIGHT {
+    each_product(
+        factors,
+        #[inline(always)]
+        |row, [a, b]| {
             let power = a.exponents[row] + b.exponents[row] - unit[row];
             products[row] = products[row].wrapping_add(cut(a.number(row) * b.number(row), power));
-        }
-    }
+        },
+    );
     let exact: [f64; HEIGHT] = each(
         #[inline(always)]
         |row| {
@@ -172,7 +188,7 @@ pub fn fused(factors: &impl Factors, addend: &Terms<HEIGHT>, kept: i32, result: 
         ),
     };
     if top.iter().fold(0, |all, &top| top.max(all)) > OF_SPECIAL / 2 {
-        settle_specials(factors, addend, &mut sums);
+        sums = with_specials(*factors, *addend, sums);
     }
     sums
 }
@@ -193,14 +209,15 @@ fn toward_zero(value: f64, bits: i32) -> f32 {
 }
 
 #[cold]
-fn settle_specials(factors: &impl Factors, addend: &Terms<HEIGHT>, sums: &mut Column) {
+fn with_specials(factors: impl Factors, addend: Terms<HEIGHT>, mut sums: Column) -> Column {
     let mut rough: [f32; HEIGHT] = each(|row| addend.roughly(row));
-    for [a, b] in (0..factors.depth()).map(|depth| factors.at(depth)) {
-        rough = each(|row| rough[row] + a.roughly(row) * b.roughly(row));
-    }
+    each_product(&factors, |row, [a, b]| {
+        rough[row] += a.roughly(row) * b.roughly(row)
+    });
     for (sum, rough) in sums.iter_mut().zip(rough).filter(|it| !it.1.is_finite()) {
         *sum = canonical(rough).to_bits();
     }
+    sums
 }
 
 /// Adds what `product` makes of each pair of integers.
@@ -212,12 +229,11 @@ pub fn whole(
     product: impl Fn(u32, u32) -> u32,
 ) -> Column {
     let mut sums = [0_u32; HEIGHT];
-    for depth in 0..factors.depth() {
-        let [a, b] = factors.at(depth);
-        for (row, sum) in sums.iter_mut().enumerate() {
-            *sum = sum.wrapping_add(product(a.digits[row], b.digits[row]));
-        }
-    }
+    each_product(
+        factors,
+        #[inline(always)]
+        |row, [a, b]| sums[row] = sums[row].wrapping_add(product(a.digits[row], b.digits[row])),
+    );
     each(|row| match saturates {
         true => (sums[row] as i32).saturating_add(addend[row] as i32) as u32,
         false => sums[row].wrapping_add(addend[row]),
