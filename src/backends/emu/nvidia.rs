@@ -8,15 +8,20 @@ use crate::finding::{Completion, Finding};
 use crate::image::{Image, Kernel};
 use crate::services::Services;
 use anyhow::{Result, ensure};
+use memchr::memmem;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// `grid_workspace` of the cooperative groups' headers: a size that they never read, and the barrier's word.
 const GRID_WORKSPACE_BYTES: u64 = 8;
+const RACY_VARIABLE: &[u8] = b"ChunkTeamCount";
+const OLD_ENVIRONMENT: &str = "omptarget_device_environment";
 
 pub struct PtxCode {
     module: ptx::Module,
     kernels: HashMap<String, Arc<ptx::Program>>,
+    /// The reductions of LLVM 14's OpenMP runtime race. PTX names no version, so this goes by a variable of theirs.
+    has_racy_runtime: bool,
 }
 
 impl PtxCode {
@@ -24,6 +29,8 @@ impl PtxCode {
         Ok(Self {
             module: ptx::Module::load(&image.bytes, space)?,
             kernels: HashMap::new(),
+            has_racy_runtime: memmem::find(&image.bytes, RACY_VARIABLE).is_some()
+                && image.variable(OLD_ENVIRONMENT).is_some(),
         })
     }
 }
@@ -40,7 +47,10 @@ impl Code for PtxCode {
         _: &DeviceInfo,
     ) -> Result<LoadedKernel> {
         let program = self.module.kernel(&kernel.name)?;
-        let (static_shared, limit) = (program.static_shared.into(), nvidia::DEFAULT_SHARED_BYTES);
+        let (static_shared, limit) = (
+            (program.static_shared - program.reserved_shared).into(),
+            nvidia::DEFAULT_SHARED_BYTES,
+        );
         ensure!(
             static_shared <= limit,
             "the kernel has {static_shared} bytes of static shared memory, and NVIDIA's limit is {limit}; declare it \
@@ -92,9 +102,14 @@ impl Code for PtxCode {
             arguments: launch.arguments,
             arguments_address,
             grid_workspace,
+            grid_id: options.dispatch_id + 1,
             multiprocessors: stage.device.compute_units,
             externals: Some(&(driver.clone() as _)),
             path: launch.file,
+        };
+        let options = emulator::Options {
+            excuses_static_shared: options.check && options.is_openmp && self.has_racy_runtime,
+            ..options
         };
         let completion = ptx::dispatch(stage.space, &run, &options);
         *services = std::mem::take(&mut driver.services());

@@ -190,6 +190,7 @@ impl<'a> Launch<'a> {
             static_shared_bytes: self.descriptor.static_shared,
             private_bytes: self.packet.private_segment_size,
             fixed_private_bytes: self.descriptor.private_bytes,
+            reserved_shared_bytes: 0,
             is_openmp: false,
             checker: None,
         }

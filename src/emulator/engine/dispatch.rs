@@ -21,6 +21,8 @@ pub struct Dispatch<'a> {
     /// Per group: the total, and the part that the kernel declares.
     pub shared_bytes: u32,
     pub static_shared_bytes: u32,
+    /// The driver's part, at the start. Its users set some bits of a word and leave others, so all count as written.
+    pub reserved_shared_bytes: u32,
     /// Per thread: the total, and the part that is not dynamic stack.
     pub private_bytes: u32,
     pub fixed_private_bytes: u32,

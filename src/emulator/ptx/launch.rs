@@ -49,6 +49,8 @@ pub struct Launch<'a> {
     pub arguments_address: u64,
     /// Where a cooperative launch has its barrier, or 0. `%envreg1` and `%envreg2` hold it.
     pub grid_workspace: u64,
+    /// It counts the device's launches from 1.
+    pub grid_id: u64,
     pub multiprocessors: u32,
     pub externals: Option<&'a Arc<dyn Externals>>,
     /// Where the user's file lies. Its source may lie beside it.
@@ -87,6 +89,7 @@ impl<'a> Launch<'a> {
             arguments,
             arguments_address: 0,
             grid_workspace: 0,
+            grid_id: 1,
             multiprocessors: 1,
             externals: None,
             path: None,
@@ -144,6 +147,7 @@ pub fn dispatch(memory: &dyn Memory, launch: &Launch, options: &Options) -> Comp
         mode: Mode::default(),
         shared_bytes: launch.shared_bytes(),
         static_shared_bytes: kernel.static_shared,
+        reserved_shared_bytes: kernel.reserved_shared,
         private_bytes: (kernel.stack_pointer).map_or(kernel.local_bytes, |_| launch.stack().end),
         fixed_private_bytes: kernel.local_bytes,
         is_openmp: false,

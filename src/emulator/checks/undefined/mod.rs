@@ -67,6 +67,7 @@ pub struct UndefinedValues {
     mover: Mover,
     prober: Prober,
     shared: SharedShadow,
+    reserved_shared_words: usize,
     /// For each 32 threads.
     private: Vec<PrivateShadow>,
     buffers: UnfilledBuffers,
@@ -99,6 +100,7 @@ impl UndefinedValues {
             mover: Mover::new(Registers::new(waves, dispatch.wave_size, defined), reporter),
             prober: Prober::default(),
             shared: SharedShadow::default(),
+            reserved_shared_words: dispatch.reserved_shared_bytes as usize / 4,
             private: vec![PrivateShadow::default(); waves * dispatch.wave_size / ROW_LANES],
             buffers: buffers.clone(),
             summaries: Vec::new(),
@@ -302,6 +304,7 @@ impl Checks for UndefinedValues {
     fn start_group(&mut self, _: u64) {
         self.mover.start_group();
         self.shared.start_group();
+        self.shared.define_first(self.reserved_shared_words);
         self.private.iter_mut().for_each(PrivateShadow::start_group);
     }
 

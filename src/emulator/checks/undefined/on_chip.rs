@@ -43,6 +43,11 @@ impl<const COPIES: usize> OnChip<COPIES> {
         self.defined = 0..0;
     }
 
+    /// For a group that has just started.
+    pub fn define_first(&mut self, words: usize) {
+        self.undefined.resize(words, 0);
+    }
+
     #[inline(always)]
     fn index(thread: usize, word: usize) -> usize {
         word * COPIES + thread % COPIES

@@ -152,9 +152,14 @@ fn convert_address(cx: &mut Lowering) -> Lowered {
     // Every window starts at a multiple of 4 GiB, and is smaller.
     let address = match (window, is_from_generic) {
         (0, _) => cx.source(from, ty)?,
+        (_, true) if ty == Ty::U32 => cx.source(from, ty)?,
+        // Null must not become the address of the first variable: LLVM compares the two.
         (_, true) => {
-            let offset = cx.source(from, Ty::U32)?;
-            cx.widened(offset, ty.words())
+            let generic = cx.source(from, ty)?;
+            cx.step(
+                unary(move |generic: u64| generic.wrapping_sub(window)),
+                &[generic],
+            )
         }
         _ if ty == Ty::U32 => return unsupported("a generic address of 32 bits"),
         _ => {

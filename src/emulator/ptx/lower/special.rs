@@ -11,6 +11,7 @@ use crate::emulator::engine::row::{RowId, row};
 use crate::emulator::engine::spaces::Spaces;
 use crate::emulator::engine::wave::sgpr;
 use crate::emulator::ptx::module::{Variable, function_address};
+use crate::emulator::ptx::program::RESERVED_SHARED_BYTES;
 use crate::emulator::ptx::syntax::Symbol;
 use crate::emulator::ptx::types::Space;
 use crate::vectors::Vectors;
@@ -30,6 +31,7 @@ impl<'a> Lowering<'a> {
     /// The value of a special register that is the same throughout the launch.
     pub(super) fn fixed_special(&self, name: &str) -> Option<u64> {
         let (launch, cluster) = (self.launch, self.launch.cluster.unwrap_or([1; 3]));
+        let own_shared = u64::from(launch.shared_bytes() - launch.kernel.reserved_shared);
         Some(match with_axis(name) {
             ("ntid", axis) => launch.block[axis].into(),
             ("nctaid", axis) => launch.grid[axis].into(),
@@ -38,11 +40,19 @@ impl<'a> Lowering<'a> {
             ("cluster_nctarank", _) => volume(cluster),
             ("nwarpid", _) => WARP_SLOTS,
             ("nsmid", _) => launch.multiprocessors.into(),
-            ("gridid", _) => 1,
+            ("gridid", _) => launch.grid_id,
             ("envreg1", _) => launch.grid_workspace >> 32,
             ("envreg2", _) => launch.grid_workspace & u64::from(u32::MAX),
             ("dynamic_smem_size", _) => launch.dynamic_shared.into(),
-            ("total_smem_size" | "aggr_smem_size", _) => launch.shared_bytes().into(),
+            // These are as an H200 gives them.
+            ("total_smem_size", _) => own_shared.next_multiple_of(128),
+            ("aggr_smem_size", _) => own_shared + u64::from(RESERVED_SHARED_BYTES),
+            (
+                "reserved_smem_offset_begin" | "reserved_smem_offset_0" | "reserved_smem_offset_1",
+                _,
+            ) => 0,
+            ("reserved_smem_offset_end", _) => 288,
+            ("reserved_smem_offset_cap", _) => RESERVED_SHARED_BYTES.into(),
             ("current_graph_exec", _) => 0,
             _ if name.starts_with("envreg") || name.starts_with("pm") => 0,
             _ => return None,

@@ -8,7 +8,7 @@ use super::{Function, Program};
 use crate::emulator::engine::row::{RowId, row};
 use crate::emulator::ptx::lower::masks;
 use crate::emulator::ptx::module::{Module, Variable};
-use crate::emulator::ptx::syntax::Symbol;
+use crate::emulator::ptx::syntax::{Operand, Symbol};
 use crate::emulator::ptx::types::Space;
 use crate::fail;
 use anyhow::Result;
@@ -20,6 +20,8 @@ const MAX_ROWS: u32 = 32_000;
 const MAX_LOCAL_BYTES: u64 = 512 << 10;
 /// Far beyond any GPU's, whose own limit the launch is held to.
 const MAX_SHARED_BYTES: u64 = 1 << 23;
+/// What the driver keeps for each group from sm_80 on. Cooperative groups has its tiles of several warps meet there.
+pub const RESERVED_SHARED_BYTES: u32 = 1024;
 
 /// The stack pointer is always a multiple of this.
 pub const STACK_ALIGNMENT: u64 = 16;
@@ -146,6 +148,11 @@ impl Program {
 
     /// Lays out the shared variables that the code names, and then dynamic shared memory.
     pub(super) fn place_shared(&mut self, module: &Module, gap: u64) -> Result<()> {
+        let code = self.functions.iter().flat_map(|function| &function.code);
+        let is_reserve = |it: &Operand| matches!(it, Operand::Special(name) if name.starts_with("reserved_smem"));
+        if code.flat_map(|it| &it.operands).any(is_reserve) {
+            self.reserved_shared = RESERVED_SHARED_BYTES;
+        }
         let mut named = BTreeSet::new();
         let mut all = Vec::new();
         for function in &mut self.functions {
@@ -168,7 +175,7 @@ impl Program {
         let all = self.shared.values_mut().chain(all);
         let (dynamic, fixed): (Vec<_>, Vec<_>) =
             (all.filter(|it| it.space == Space::Shared)).partition(|it| it.bytes == 0);
-        let mut end = 0;
+        let mut end = self.reserved_shared.into();
         for variable in fixed {
             end = (place(variable, end) + gap).min(1 << 60);
         }

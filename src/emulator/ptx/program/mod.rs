@@ -9,7 +9,7 @@ mod liveness;
 mod order;
 mod simplify;
 
-pub use layout::STACK_ALIGNMENT;
+pub use layout::{RESERVED_SHARED_BYTES, STACK_ALIGNMENT};
 
 use super::lower::PARTS;
 use super::module::{Module, Variable};
@@ -36,6 +36,8 @@ pub struct Linking {
 pub struct Program {
     /// Bytes for each group.
     pub static_shared: u32,
+    /// How many of those, at their start, are the driver's and count toward no limit. 0 unless the code asks for them.
+    pub reserved_shared: u32,
     /// The kernel comes first.
     pub(super) functions: Vec<Function>,
     /// The module's shared variables that it names, by their indices.
@@ -135,6 +137,7 @@ impl Program {
         anyhow::ensure!(start >> 32 == 0, "the kernel has too many instructions");
         let mut program = Self {
             static_shared: 0,
+            reserved_shared: 0,
             axes: functions.iter().map(Function::axes).max().unwrap_or(0),
             functions,
             shared: BTreeMap::new(),
