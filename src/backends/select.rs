@@ -129,10 +129,19 @@ impl Selector {
         self.backend() == Some(Emulator.name())
     }
 
-    /// Whose code the back end that it names runs, if it names one that this build has.
+    /// Whose code the back end that it names runs, if it names one that this build has. For the emulator it is that of
+    /// the first device that it allows, which a file with both vendors' code gets.
     pub fn vendor(&self) -> Option<Vendor> {
         self.backend()?;
-        self.backends().ok()?[0].vendor()
+        let backend = self.backends().ok()?[0];
+        let first = || {
+            backend
+                .devices()
+                .ok()?
+                .into_iter()
+                .find(|it| self.matches(it))
+        };
+        backend.vendor().or_else(|| Some(first()?.vendor))
     }
 
     /// The back ends that could have such a device.

@@ -46,6 +46,13 @@ fn print(call: &Call, format: u64, arguments: u64, host: &mut Host) -> Served<u6
     }
     let format = string(call, format)?;
     let format = Format::parse(&format)?;
+    if let Some(conversion) = format.first_beyond_cuda() {
+        host.output.warn_once(&format!(
+            "on a GPU, printf garbles the kernel's `{}` and what follows it: NVIDIA's takes at most 32 arguments, the \
+             lengths h, l and ll, and no `.*`",
+            conversion.escape_ascii()
+        ));
+    }
     let (mut offset, mut fetched, mut bytes) = (0u64, Vec::new(), 0);
     for slot in format.slots() {
         let size = if slot.kind == Kind::Int { 4 } else { 8 };
@@ -56,7 +63,7 @@ fn print(call: &Call, format: u64, arguments: u64, host: &mut Host) -> Served<u6
         }
         offset += size;
         let bits = number(word);
-        let text = (slot.kind == Kind::String)
+        let text = (slot.kind == Kind::String && bits != 0)
             .then(|| string(call, bits))
             .transpose()?;
         bytes += text.as_ref().map_or(0, Vec::len);
@@ -72,9 +79,6 @@ fn print(call: &Call, format: u64, arguments: u64, host: &mut Host) -> Served<u6
 
 /// The C string at a generic address, without its NUL.
 fn string(call: &Call, address: u64) -> Served<Vec<u8>> {
-    if address == 0 {
-        return Ok(b"(null)".into());
-    }
     let (mut text, mut piece) = (Vec::new(), [0; 256]);
     while text.len() <= MAX_CALL_BYTES {
         let next = address.wrapping_add(text.len() as u64);

@@ -27,6 +27,7 @@ pub struct Output {
     pub is_muted: bool,
     pub assertions: Assertions,
     bytes: usize,
+    has_warned: bool,
     /// Not yet written, and all for one stream.
     pending: (Stream, String),
     /// For each stream, whether its last line has no end yet.
@@ -56,6 +57,13 @@ impl Output {
         if !self.is_muted {
             self.end_lines();
             self.queue(Stream::Error, &format!("warning: {warning}\n"));
+        }
+    }
+
+    /// For what each call of a launch might warn of.
+    pub fn warn_once(&mut self, warning: &str) {
+        if !std::mem::replace(&mut self.has_warned, true) {
+            self.warn(warning);
         }
     }
 

@@ -115,8 +115,7 @@ mod tests {
 
     #[test]
     fn the_test_kernel_passes_on_every_emulated_target() {
-        let devices = Emulator.devices().unwrap().into_iter();
-        for device in devices.filter(|device| device.vendor == Vendor::Amd) {
+        for device in Emulator.devices().unwrap() {
             assert_eq!(run(&Emulator, &device), Ok(()), "{}", device.id);
         }
     }

@@ -16,6 +16,7 @@ use parse::{Conversion, Count, Piece};
 pub const MAX_CALL_BYTES: usize = 1 << 20;
 /// The largest width, and the largest precision of a number.
 const MAX_FIELD: usize = 8192;
+const NULL: &[u8] = b"(null)";
 
 pub struct Format<'a>(Vec<Piece<'a>>);
 
@@ -82,6 +83,25 @@ impl<'a> Format<'a> {
             let counts = [conversion.width, conversion.precision].into_iter();
             let stars = counts.filter(|&count| count == Some(Count::Star));
             stars.map(move |_| star).chain([conversion.slot()])
+        })
+    }
+
+    /// The first conversion that NVIDIA's driver prints wrongly, as it does the arguments after it. It knows no
+    /// lengths but `h`, `l` and `ll` and no precision from an argument, and takes 32 arguments at most.
+    pub fn first_beyond_cuda(&self) -> Option<&[u8]> {
+        let mut arguments = 0;
+        self.0.iter().find_map(|piece| {
+            let Piece::Conversion(conversion) = piece else {
+                return None;
+            };
+            arguments += 1 + usize::from(conversion.width == Some(Count::Star));
+            let is_unknown = conversion.bits == 8
+                || conversion.precision == Some(Count::Star)
+                || conversion
+                    .spelling
+                    .iter()
+                    .any(|byte| b"zjtqLvbB'".contains(byte));
+            (is_unknown || arguments > 32).then_some(conversion.spelling)
         })
     }
 
@@ -168,11 +188,16 @@ impl<'a> Field<'a> {
     fn write(&self, value: Value, text: &mut Vec<u8>) {
         let (conversion, letter) = (self.conversion, self.conversion.letter);
         let bits = match value {
-            Value::Bits(bits) => bits,
+            // glibc prints all of its word for a null string, or none.
+            Value::Bits(0) if letter == b's' => {
+                let fits = self.precision.is_none_or(|most| most >= NULL.len());
+                return self.pad("", if fits { NULL } else { b"" }, false, text);
+            }
             Value::String(string) => {
                 let shown = string.len().min(self.precision.unwrap_or(usize::MAX));
                 return self.pad("", &string[..shown], false, text);
             }
+            Value::Bits(bits) => bits,
         };
         let (mut prefix, mut digits, takes_zeros) = match letter {
             b'c' => return self.pad("", &[bits as u8], false, text),

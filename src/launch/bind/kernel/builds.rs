@@ -1,4 +1,4 @@
-//! The binaries that a folder stands for: its one compiled file, or a kernel's builds in Triton's cache.
+//! The binaries that a folder stands for: its one compiled file, a kernel's builds in Triton's cache, or a dump of PTX.
 
 use super::names;
 use crate::image::{self, Binary, ImageKind};
@@ -8,7 +8,7 @@ use std::path::Path;
 
 /// There is at least one.
 pub fn in_folder(folder: &Path, pattern: Option<&str>) -> Result<Vec<Binary>> {
-    let compiled = compiled_files(folder)?;
+    let (compiled, ptx) = device_files(folder)?;
     if compiled.len() == 1 {
         return Ok(compiled);
     }
@@ -17,6 +17,9 @@ pub fn in_folder(folder: &Path, pattern: Option<&str>) -> Result<Vec<Binary>> {
     } else {
         Default::default()
     };
+    if builds.is_empty() && compiled.is_empty() && !ptx.is_empty() {
+        return Ok(ptx);
+    }
     if builds.is_empty() {
         bail!(
             "{} is a folder with {} of compiled GPU code; name one file \
@@ -30,22 +33,25 @@ pub fn in_folder(folder: &Path, pattern: Option<&str>) -> Result<Vec<Binary>> {
     builds[name].iter().map(|path| image::open(path)).collect()
 }
 
-/// Triton's folder for one build also holds its PTX, which is not counted.
-fn compiled_files(folder: &Path) -> Result<Vec<Binary>> {
-    let mut compiled = Vec::new();
+/// Those with machine code, and those with PTX alone.
+fn device_files(folder: &Path) -> Result<(Vec<Binary>, Vec<Binary>)> {
+    let (mut compiled, mut ptx) = (Vec::new(), Vec::new());
     for entry in
         std::fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))?
     {
         let path = entry?.path();
         if path.is_file() {
             let binary = Binary::scan(&path)?;
-            let mut kinds = binary.entries.iter().map(|entry| entry.kind);
-            if kinds.any(|kind| matches!(kind, ImageKind::Hsaco | ImageKind::Cubin)) {
+            let has = |kind| binary.entries.iter().any(|entry| entry.kind == kind);
+            if has(ImageKind::Hsaco) || has(ImageKind::Cubin) {
                 compiled.push(binary);
+            } else if has(ImageKind::Ptx) {
+                ptx.push(binary);
             }
         }
     }
-    Ok(compiled)
+    ptx.sort_by(|a, b| a.path.cmp(&b.path));
+    Ok((compiled, ptx))
 }
 
 /// The message for several builds of one kernel: each file, with what is not the same in all.
