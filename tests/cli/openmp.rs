@@ -28,6 +28,8 @@ folders! {
     llvm_19_wave64_samples_give_their_results: "llvm19-gfx90a",
     llvm_19_wave32_samples_give_their_results: "llvm19-gfx1030",
     llvm_19_rdna3_samples_give_their_results: "llvm19-gfx1100",
+    llvm_14_ptx_samples_give_their_results: "llvm14-sm_80",
+    llvm_19_ptx_samples_give_their_results: "llvm19-sm_80",
     llvm_22_samples_give_their_results: "llvm22-gfx90a",
 }
 

@@ -31,6 +31,7 @@ pub const SM_90: Named = named![
     openmp_samples_give_their_results,
     geometry_is_libomptargets,
     one_program_agrees_across_vendors,
+    the_emulator_has_this_gpus_limits_and_results,
 ];
 
 fn info_agrees_with_nvidia_smi(rig: &Rig) {
@@ -199,6 +200,7 @@ fn openmp_samples_give_their_results(rig: &Rig) {
     for folder in [
         "llvm14-sm_80",
         "llvm16-sm_90",
+        "llvm19-sm_80",
         "llvm19-sm_90",
         "llvm22-sm_90",
     ] {
@@ -229,6 +231,23 @@ fn one_program_agrees_across_vendors(_: &Rig) {
     ))
     .exits(0)
     .says("emu:gfx90a");
+}
+
+fn the_emulator_has_this_gpus_limits_and_results(rig: &Rig) {
+    let emulator = Rig::new("emu:sm_90", "ptx");
+    let limits = "max_teams max_warps_per_unit shared_memory_per_group shared_memory_per_unit_bytes \
+        shared_memory_reserved_per_group_bytes registers_per_unit max_groups_per_unit";
+    for limit in limits.split(' ') {
+        assert_eq!(emulator.field(limit), rig.field(limit), "{limit}");
+    }
+    let saxpy = "examples/saxpy.ptx i32=4096 f32=0.3 4096xf32=normal 4096xf32=normal --grid 32";
+    emulator
+        .run(&format!("{saxpy} --check --against cuda:0"))
+        .exits(0)
+        .says("cuda:0");
+    rig.run(&format!("{saxpy} --against emu"))
+        .exits(0)
+        .says("emu:sm_60");
 }
 
 /// libomptarget 19's own choices on an NVIDIA GPU, seen in its calls to the driver: the sample, its

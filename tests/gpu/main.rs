@@ -39,6 +39,7 @@ fn main() -> ExitCode {
         ("cuda", has_gpu, scenarios::launch::ALL),
         ("cuda", has_gpu, scenarios::launch_files::ALL),
         ("cuda", has_gpu, scenarios::guards::ALL),
+        ("cuda", has_gpu, scenarios::driver_calls::ALL),
         ("cuda", has_gpu, driver::ANY_GPU),
         ("sm_90", is_sm_90, driver::SM_90),
         ("sm_90", is_sm_90, scenarios::tensor_maps::ALL),

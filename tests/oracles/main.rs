@@ -3,6 +3,7 @@
 
 mod aiter;
 mod bugs;
+mod cuda;
 mod decoder;
 mod differential;
 mod handwritten;
@@ -12,6 +13,8 @@ mod operands;
 mod races;
 mod random;
 mod rocrand;
+#[path = "../scenarios/mod.rs"]
+mod scenarios;
 mod snippets;
 #[path = "../support/mod.rs"]
 mod support;
@@ -29,6 +32,7 @@ fn main() {
         rocrand::trials(),
         aiter::trials(),
         bugs::trials(),
+        cuda::trials(),
         races::trials(),
         unwritten::trials(),
     ];

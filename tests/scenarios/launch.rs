@@ -59,9 +59,9 @@ scenarios! {
 
     fn only_the_emulator_profiles(rig) {
         let finished = rig.kernel("write_range 256xi32 u32=0 u32=256 --block 256 --profile");
-        match rig.device.as_str() {
-            "emu" => finished.exits(0).says("1 KiB written"),
-            _ => finished.exits(2).says("--profile needs the emulator").says("-d emu"),
+        match rig.is_emulator() {
+            true => finished.exits(0).says("1 KiB written"),
+            false => finished.exits(2).says("--profile needs the emulator").says("-d emu"),
         };
     }
 

@@ -32,6 +32,7 @@ macro_rules! scenarios {
 }
 
 pub mod bench;
+pub mod driver_calls;
 pub mod guards;
 pub mod launch;
 pub mod launch_files;
@@ -83,6 +84,10 @@ impl Rig<'_> {
             "tests/fixtures/launch/guards.{} -k {words}",
             self.extension
         ))
+    }
+
+    pub fn is_emulator(&self) -> bool {
+        self.device.starts_with("emu")
     }
 
     pub fn field(&self, name: &str) -> u64 {

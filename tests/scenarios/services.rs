@@ -76,7 +76,7 @@ scenarios! {
         let trap = &failed.complains("asserts.hip:100: void asserts(int): Device-side").valid("run")["findings"][0];
         assert_eq!((&trap["kind"], &trap["file"], &trap["line"]), (&"trap".into(), &"asserts.hip".into(), &100.into()));
         assert_eq!(trap["assertion"], r#"THREAD != bad && "100% sure""#);
-        match rig.device.starts_with("emu") {
+        match rig.is_emulator() {
             true => assert_eq!([&trap["site"]["group"][0], &trap["site"]["thread"][0]], [1, 69]),
             false => assert!(trap["message"].as_str().unwrap().ends_with("in lane 5 of a wave")),
         }

@@ -61,7 +61,6 @@ fn a_cubin_alone_is_refused_with_the_way_to_ptx() {
 }
 
 #[test]
-#[ignore = "the emulator cannot run PTX yet"]
 fn the_processor_is_the_files_unless_one_is_named() {
     for (device, id) in [("emu", "emu:sm_60"), ("emu:sm_90", "emu:sm_90")] {
         let report = run(&format!("offload-run {SAXPY} -d {device} --json"))
@@ -78,7 +77,6 @@ fn the_processor_is_the_files_unless_one_is_named() {
 }
 
 #[test]
-#[ignore = "the emulator cannot run PTX yet"]
 fn with_no_gpu_the_first_line_says_that_ptx_is_emulated() {
     // 100 is a driver that finds no GPU, and 34 the toolkit's stub.
     for mode in ["100", "34"] {
@@ -94,14 +92,30 @@ fn with_no_gpu_the_first_line_says_that_ptx_is_emulated() {
 }
 
 #[test]
-#[ignore = "the emulator cannot run PTX yet"]
+fn a_folder_of_dumps_gives_the_file_that_has_the_kernel() {
+    let dump = tempfile::tempdir().unwrap();
+    for (file, name) in [
+        ("saxpy.ptx", "a.ptx"),
+        ("dynshared.ptx", "b.ptx"),
+        ("rebuild", "notes.txt"),
+    ] {
+        fs::copy(format!("examples/{file}"), dump.path().join(name)).unwrap();
+    }
+    let words = SAXPY.replace("examples/saxpy.ptx", &dump.path().to_string_lossy());
+    run(&format!("offload-run {words} -d emu -k saxpy")).exits(0);
+    run(&format!("offload-run {words} -d emu"))
+        .exits(2)
+        .says("choose one with -k");
+}
+
+#[test]
 fn ptx_is_taken_from_a_fatbin_and_from_beside_a_triton_cubin() {
     let launch = "-k dynamic data:32xi32=iota -d emu --expect data=0";
     run(&format!(
         "offload-run {FORMATS}/zstd.fatbin {launch} --block 32 --dyn-shared 128"
     ))
     .exits(0)
-    .says("ptx");
+    .says("emu:sm_80");
 
     let cache = tempfile::tempdir().unwrap();
     let build = cache.path().join("HASH");

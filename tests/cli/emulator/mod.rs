@@ -1,6 +1,7 @@
 //! The emulator on committed code objects.
 
 mod choosing;
+mod driver_calls;
 mod findings;
 mod hangs;
 mod pipelines;

@@ -1,4 +1,9 @@
-"""Kernels that CuPy generates, which are recorded on a GPU and replayed in the emulator."""
+"""Kernels that CuPy generates, which are recorded on a GPU and replayed in the emulator.
+
+usage: cupy_kernels.py NAME
+"""
+
+import sys
 
 import cupy as cp
 import numpy as np
@@ -15,18 +20,22 @@ def logistic(a):
 
 
 squared_difference = cp.ElementwiseKernel("T a, T b", "T c", "c = (a - b) * (a - b)", "squared_difference")
-norm = cp.ReductionKernel("T v", "T r", "v * v", "a + b", "r = sqrt(a)", "0", "norm")
+length = cp.ReductionKernel("T v", "T r", "v * v", "a + b", "r = sqrt(a)", "0", "row_length")
 
-squared_difference(x, x[0])
-norm(x, axis=1)
-logistic(x)
-x.T.astype(cp.float16, order="C")
-x.argmax(axis=0)
-cp.sin(wide * 1e6)
-cp.power(cp.abs(wide), wide)
-cp.exp(wide * 1j)
-x.take(keys[:50], axis=0)
-cp.bincount(keys)
-cp.cumsum(x, axis=1)
-cp.searchsorted(cp.arange(0, 40, 3), keys)
+CALLS = {
+    "elementwise": lambda: squared_difference(x, x[0]),
+    "reduction": lambda: length(x, axis=1),
+    "fused": lambda: logistic(x),
+    "transpose": lambda: x.T.astype(cp.float16, order="C"),
+    "argmax": lambda: x.argmax(axis=0),
+    "sine": lambda: cp.sin(wide * 1e6),
+    "power": lambda: cp.power(cp.abs(wide), wide),
+    "complex": lambda: cp.exp(wide * 1j),
+    "take": lambda: x.take(keys[:50], axis=0),
+    "histogram": lambda: cp.add.at(cp.zeros(40, cp.int32), keys, 1),
+    "cumsum": lambda: cp.cumsum(x, axis=1),
+    "search": lambda: cp.searchsorted(cp.arange(0, 40, 3), keys),
+}
+
+CALLS[sys.argv[1]]()
 cp.cuda.Device().synchronize()

@@ -6,6 +6,7 @@ usage: inductor_models.py PART PARTS   runs every PARTS-th model, from PART on
 import sys
 
 import torch
+import torch._inductor.config
 import torch.nn.functional as F
 
 
@@ -71,9 +72,14 @@ MODELS = [
 def main():
     part, parts = map(int, sys.argv[1:])
     torch.manual_seed(part)
-    for model, inputs in MODELS[part::parts]:
-        torch.compile(model, dynamic=False)(*inputs())
+    # With no tuning, each kernel has one build and one launch.
+    torch._inductor.config.deterministic = True
+    torch._inductor.config.triton.autotune_pointwise = False
+    # Every tensor is kept, so that no later kernel overwrites an earlier one's result.
+    cases = [(model, inputs()) for model, inputs in MODELS[part::parts]]
+    results = [torch.compile(model, dynamic=False)(*inputs) for model, inputs in cases]
     torch.cuda.synchronize()
+    print(len(results), "models ran")
 
 
 main()

@@ -1,6 +1,6 @@
 """Numba kernels, which are recorded on a GPU and replayed in the emulator.
 
-usage: numba_kernels.py FOLDER   also writes each kernel's PTX there
+usage: numba_kernels.py NAME FILE   also writes the kernel's PTX to the file
 """
 
 import math
@@ -9,7 +9,9 @@ from pathlib import Path
 
 import numpy as np
 from numba import cuda, float32
-from numba.cuda.random import create_xoroshiro128p_states, xoroshiro128p_uniform_float32
+
+# numba-cuda still names this function, which NumPy 2.5 has dropped.
+np.row_stack = np.vstack
 
 TILE = 16
 
@@ -55,30 +57,37 @@ def warp_maximum(values, largest):
 
 
 @cuda.jit
-def darts(states, hits):
+def collatz(steps):
     i = cuda.grid(1)
-    for _ in range(20):
-        x, y = xoroshiro128p_uniform_float32(states, i), xoroshiro128p_uniform_float32(states, i)
-        hits[i] += x * x + y * y <= 1
+    history = cuda.local.array(8, np.int64)
+    history[:] = 0
+    n, count = i + 1, 0
+    while n != 1:
+        n = n // 2 if n % 2 == 0 else 3 * n + 1
+        history[count % 8] += n
+        count += 1
+    steps[i] = count * 1000003 + history[i % 8]
 
 
-def main():
-    random = np.random.default_rng(1)
-    square = cuda.to_device(random.standard_normal((32, 32), dtype=np.float32))
-    values = cuda.to_device(random.standard_normal(1024))
-
-    def zeros(shape, dtype):
-        return cuda.to_device(np.zeros(shape, dtype))
-
-    matmul[(2, 2), (TILE, TILE)](square, square, zeros((32, 32), np.float32))
-    histogram[2, 128](values, zeros(16, np.int32))
-    option_price[8, 128](values, zeros(1024, np.float64))
-    warp_maximum[8, 128](values, zeros(1, np.float64))
-    darts[2, 64](create_xoroshiro128p_states(128, seed=1), zeros(128, np.int32))
-    cuda.synchronize()
-    for kernel in (matmul, histogram, option_price, warp_maximum, darts):
-        (ptx,) = kernel.inspect_asm().values()
-        Path(sys.argv[1], f"{kernel.__name__}.ptx").write_text(ptx)
+def zeros(shape, dtype):
+    return cuda.to_device(np.zeros(shape, dtype))
 
 
-main()
+random = np.random.default_rng(1)
+square = cuda.to_device(random.standard_normal((32, 32), dtype=np.float32))
+values = cuda.to_device(random.standard_normal(1024))
+
+# Each kernel with its grid, its block and its arguments.
+LAUNCHES = {
+    "matmul": (matmul, (2, 2), (TILE, TILE), (square, square, zeros((32, 32), np.float32))),
+    "histogram": (histogram, 2, 128, (values, zeros(16, np.int32))),
+    "option_price": (option_price, 8, 128, (values, zeros(1024, np.float64))),
+    "warp_maximum": (warp_maximum, 8, 128, (values, zeros(1, np.float64))),
+    "collatz": (collatz, 2, 64, (zeros(128, np.int64),)),
+}
+
+kernel, grid, block, arguments = LAUNCHES[sys.argv[1]]
+kernel[grid, block](*arguments)
+cuda.synchronize()
+(ptx,) = kernel.inspect_asm().values()
+Path(sys.argv[2]).write_text(ptx)

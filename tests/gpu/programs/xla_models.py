@@ -1,6 +1,6 @@
 """Small functions for jax.jit, whose kernels are recorded on a GPU and replayed in the emulator.
 
-usage: xla_models.py PART PARTS   runs every PARTS-th function, from PART on
+usage: xla_models.py NAME
 """
 
 import sys
@@ -57,16 +57,5 @@ MODELS = {
     "complex": (lambda x, y: jnp.abs(jnp.exp(lax.complex(x, y)) + 1), (normal(900), normal(900))),
 }
 
-
-def main():
-    part, parts = map(int, sys.argv[1:])
-    for name, (model, inputs) in list(MODELS.items())[part::parts]:
-        def named(*arguments, model=model):
-            return model(*arguments)
-
-        # XLA names its dumps after the function.
-        named.__name__ = name
-        jax.block_until_ready(jax.jit(named)(*inputs))
-
-
-main()
+model, inputs = MODELS[sys.argv[1]]
+jax.block_until_ready(jax.jit(model)(*inputs))

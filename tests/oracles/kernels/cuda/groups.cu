@@ -7,7 +7,9 @@
 namespace cg = cooperative_groups;
 
 extern "C" __global__ void tiles(const unsigned *in, unsigned *out) {
-  auto block = cg::this_thread_block();
+  // From sm_80 on, tiles of several warps use the shared memory that the driver reserves instead.
+  __shared__ cg::block_tile_memory<128> scratch;
+  auto block = cg::this_thread_block(scratch);
   auto warp = cg::tiled_partition<32>(block);
   auto eight = cg::tiled_partition<8>(warp);
   auto two_warps = cg::tiled_partition<64>(block);

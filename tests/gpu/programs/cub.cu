@@ -2,6 +2,7 @@
 #include <cub/device/device_radix_sort.cuh>
 #include <cub/device/device_reduce.cuh>
 #include <cub/device/device_scan.cuh>
+#include <string>
 #include <vector>
 
 template <class T> T *on_device(int count) {
@@ -23,15 +24,19 @@ template <class Algorithm> void run(Algorithm algorithm) {
   algorithm(scratch, bytes);
 }
 
-int main() {
+// The argument names the algorithm.
+int main(int, char **arguments) {
+  const std::string name = arguments[1];
   // Several tiles and a part of one, so that blocks look back at their predecessors.
   const int count = 30001;
   unsigned *in = on_device<unsigned>(count), *out = on_device<unsigned>(count);
   float *reals = on_device<float>(count), *real_out = on_device<float>(count);
-  run([&](void *s, size_t &n) { cub::DeviceReduce::Sum(s, n, reals, real_out, count); });
-  run([&](void *s, size_t &n) { cub::DeviceReduce::Max(s, n, in, out, count); });
-  run([&](void *s, size_t &n) { cub::DeviceScan::ExclusiveSum(s, n, in, out, count); });
-  run([&](void *s, size_t &n) { cub::DeviceRadixSort::SortPairs(s, n, reals, real_out, in, out, count); });
-  run([&](void *s, size_t &n) { cub::DeviceRadixSort::SortKeys(s, n, in, out, 1000); });
+  run([&](void *scratch, size_t &bytes) {
+    if (name == "sum") cub::DeviceReduce::Sum(scratch, bytes, reals, real_out, count);
+    if (name == "max") cub::DeviceReduce::Max(scratch, bytes, in, out, count);
+    if (name == "scan") cub::DeviceScan::ExclusiveSum(scratch, bytes, in, out, count);
+    if (name == "sort_pairs") cub::DeviceRadixSort::SortPairs(scratch, bytes, reals, real_out, in, out, count);
+    if (name == "sort_tile") cub::DeviceRadixSort::SortKeys(scratch, bytes, in, out, 1000);
+  });
   return cudaDeviceSynchronize();
 }

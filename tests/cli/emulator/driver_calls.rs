@@ -1,0 +1,44 @@
+//! The functions of NVIDIA's driver, in the emulator.
+
+use crate::scenarios::Rig;
+use crate::scenarios::driver_calls::{ALL, launch};
+use serde_json::json;
+
+fn rig() -> Rig<'static> {
+    Rig::new("emu", "ptx")
+}
+
+#[test]
+fn they_behave_as_on_a_gpu() {
+    ALL.iter().for_each(|(_, test)| test(&rig()));
+}
+
+#[test]
+fn a_failed_assertion_names_its_place_and_thread() {
+    let report = launch(&rig(), "asserts i32=16 --block 32 --json")
+        .exits(4)
+        .json();
+    let finding = &report["findings"][0];
+    assert_eq!(
+        [
+            &finding["file"],
+            &finding["line"],
+            &finding["site"]["thread"]
+        ],
+        [&json!("asserts.cu"), &json!(21), &json!([15, 0, 0])]
+    );
+}
+
+#[test]
+fn a_block_from_malloc_is_checked_to_the_byte() {
+    let overrun = launch(&rig(), "allocates 1xi32 u64=5 i32=6 i32=1 --block 1");
+    overrun.exits(4).says("offset 5 in `malloc(5)`");
+}
+
+#[test]
+fn a_conversion_that_the_driver_garbles_gets_a_warning() {
+    let printed = launch(&rig(), "prints_size u64=12 --block 2")
+        .exits(0)
+        .reports("12\n12\n");
+    assert_eq!(printed.stderr.matches("`%zu`").count(), 1, "{printed}");
+}
