@@ -35,7 +35,7 @@ complete -c offload -n "__fish_offload_needs_command" -f -a "record" -d 'Take a 
 complete -c offload -n "__fish_offload_needs_command" -f -a "doctor" -d 'Find out why a GPU is missing or unusable, and launch a test kernel on each one'
 complete -c offload -n "__fish_offload_needs_command" -f -a "completions" -d 'Print a shell\'s completion script for all three binaries'
 complete -c offload -n "__fish_offload_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
-complete -c offload -n "__fish_offload_using_subcommand info" -s d -l device -d 'Only this device: cuda:0, hsa:1, a PCI address, a UUID, gpu, emu or emu:gfx1030' -r
+complete -c offload -n "__fish_offload_using_subcommand info" -s d -l device -d 'Only this device: cuda:0, hsa:1, a PCI address, a UUID, gpu, emu, emu:sm_90 or emu:gfx1030' -r
 complete -c offload -n "__fish_offload_using_subcommand info" -l get -d 'Print only this field, named as in the JSON, on one line for each device' -r
 complete -c offload -n "__fish_offload_using_subcommand info" -l from -d 'Compare the hosts in saved `info --json` output instead of asking this one; - is standard input' -r -F
 complete -c offload -n "__fish_offload_using_subcommand info" -l timeout -d 'Give up on a driver that has not answered by then; 0 for no limit' -r
@@ -43,7 +43,7 @@ complete -c offload -n "__fish_offload_using_subcommand info" -l json -d 'Print 
 complete -c offload -n "__fish_offload_using_subcommand info" -s h -l help -d 'Print help'
 complete -c offload -n "__fish_offload_using_subcommand run" -s k -l kernel -d 'The kernel\'s symbol, demangled name, or a unique part of one' -r
 complete -c offload -n "__fish_offload_using_subcommand run" -l with -d 'Launch this build of the kernel in place of the one that the recording or launch file has' -r -F
-complete -c offload -n "__fish_offload_using_subcommand run" -s d -l device -d 'cuda:0, hsa:1, hip:0, a PCI address, a UUID, gpu (any real one), emu, or emu:gfx1030' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -s d -l device -d 'cuda:0, hsa:1, hip:0, a PCI address, a UUID, gpu (any real one), emu, emu:sm_90 or emu:gfx1030' -r
 complete -c offload -n "__fish_offload_using_subcommand run" -l timeout -d 'Seconds that a launch may take; 0 for no limit [default: 60]' -r
 complete -c offload -n "__fish_offload_using_subcommand run" -l sweep -d 'Run once for each value, which replaces {NAME} in the geometry, sizes, arguments and paths. Several sweeps are crossed' -r
 complete -c offload -n "__fish_offload_using_subcommand run" -l grid -d 'Groups, never work-items [default: 1]' -r
@@ -110,7 +110,7 @@ complete -c offload -n "__fish_offload_using_subcommand inspect" -l json -d 'Pri
 complete -c offload -n "__fish_offload_using_subcommand inspect" -s h -l help -d 'Print help'
 complete -c offload -n "__fish_offload_using_subcommand bench" -s k -l kernel -d 'The kernel\'s symbol, demangled name, or a unique part of one' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l with -d 'Launch this build of the kernel in place of the one that the recording or launch file has' -r -F
-complete -c offload -n "__fish_offload_using_subcommand bench" -s d -l device -d 'cuda:0, hsa:1, hip:0, a PCI address, a UUID, gpu (any real one), emu, or emu:gfx1030' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -s d -l device -d 'cuda:0, hsa:1, hip:0, a PCI address, a UUID, gpu (any real one), emu, emu:sm_90 or emu:gfx1030' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l timeout -d 'Seconds that a launch may take; 0 for no limit [default: 60]' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l sweep -d 'Run once for each value, which replaces {NAME} in the geometry, sizes, arguments and paths. Several sweeps are crossed' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l grid -d 'Groups, never work-items [default: 1]' -r
@@ -183,7 +183,7 @@ complete -c offload -n "__fish_offload_using_subcommand help; and not __fish_see
 complete -c offload -n "__fish_offload_using_subcommand help; and not __fish_seen_subcommand_from info run inspect bench record doctor completions help" -f -a "doctor" -d 'Find out why a GPU is missing or unusable, and launch a test kernel on each one'
 complete -c offload -n "__fish_offload_using_subcommand help; and not __fish_seen_subcommand_from info run inspect bench record doctor completions help" -f -a "completions" -d 'Print a shell\'s completion script for all three binaries'
 complete -c offload -n "__fish_offload_using_subcommand help; and not __fish_seen_subcommand_from info run inspect bench record doctor completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
-complete -c offload-info -s d -l device -d 'Only this device: cuda:0, hsa:1, a PCI address, a UUID, gpu, emu or emu:gfx1030' -r
+complete -c offload-info -s d -l device -d 'Only this device: cuda:0, hsa:1, a PCI address, a UUID, gpu, emu, emu:sm_90 or emu:gfx1030' -r
 complete -c offload-info -l get -d 'Print only this field, named as in the JSON, on one line for each device' -r
 complete -c offload-info -l from -d 'Compare the hosts in saved `info --json` output instead of asking this one; - is standard input' -r -F
 complete -c offload-info -l timeout -d 'Give up on a driver that has not answered by then; 0 for no limit' -r
@@ -192,7 +192,7 @@ complete -c offload-info -s h -l help -d 'Print help'
 complete -c offload-info -s V -l version -d 'Print version'
 complete -c offload-run -s k -l kernel -d 'The kernel\'s symbol, demangled name, or a unique part of one' -r
 complete -c offload-run -l with -d 'Launch this build of the kernel in place of the one that the recording or launch file has' -r -F
-complete -c offload-run -s d -l device -d 'cuda:0, hsa:1, hip:0, a PCI address, a UUID, gpu (any real one), emu, or emu:gfx1030' -r
+complete -c offload-run -s d -l device -d 'cuda:0, hsa:1, hip:0, a PCI address, a UUID, gpu (any real one), emu, emu:sm_90 or emu:gfx1030' -r
 complete -c offload-run -l timeout -d 'Seconds that a launch may take; 0 for no limit [default: 60]' -r
 complete -c offload-run -l sweep -d 'Run once for each value, which replaces {NAME} in the geometry, sizes, arguments and paths. Several sweeps are crossed' -r
 complete -c offload-run -l grid -d 'Groups, never work-items [default: 1]' -r

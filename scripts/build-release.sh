@@ -40,6 +40,7 @@ for bin in installed/bin unpacked/bin; do
     exit 1
   fi
   "$bin/offload-run" "$root/examples/dynshared.hsaco" -d emu --dyn-shared 256 | grep -F 'changed): 42,'
+  "$bin/offload-run" "$root/examples/dynshared.ptx" -d emu --dyn-shared 256 out:1xi32 --expect out=42
   "$bin/offload-info" -d emu:gfx90a --get warp_size | grep -x 64
 done
 cd "$dist"

@@ -15,7 +15,7 @@ use std::time::Duration;
   srun offload info --json | offload info --from -   which nodes differ from the rest"
 )]
 pub struct InfoArgs {
-    /// Only this device: cuda:0, hsa:1, a PCI address, a UUID, gpu, emu or emu:gfx1030
+    /// Only this device: cuda:0, hsa:1, a PCI address, a UUID, gpu, emu, emu:sm_90 or emu:gfx1030
     #[arg(short, long, value_name = "DEVICE")]
     pub device: Option<Selector>,
 

@@ -56,7 +56,7 @@ pub struct RunArgs {
     #[arg(long, value_name = "IMAGE", value_hint = ValueHint::AnyPath)]
     pub with: Option<PathBuf>,
 
-    /// cuda:0, hsa:1, hip:0, a PCI address, a UUID, gpu (any real one), emu, or emu:gfx1030
+    /// cuda:0, hsa:1, hip:0, a PCI address, a UUID, gpu (any real one), emu, emu:sm_90 or emu:gfx1030
     #[arg(short, long, overrides_with = "device")]
     pub device: Option<String>,
 

@@ -34,7 +34,7 @@ impl DoctorReport {
                 format!("The device that was named was not found on {host}.")
             }
             Status::NoDevice => format!(
-                "No working GPU was found on {host}. AMD kernels still run in the emulator, with -d emu."
+                "No working GPU was found on {host}. PTX and AMD kernels still run in the emulator, with -d emu."
             ),
         }
     }

@@ -108,9 +108,10 @@ fn run_page(page: &Path) -> usize {
             Some((shown, code)) => (shown, code.parse().unwrap()),
             None => (shown, 0),
         };
-        // The README's first command picks its own device, which differs on a machine with an AMD GPU.
+        // The README's first commands pick their own devices, which differ on a machine with a GPU.
         let line = line.replace("cargo run -q --bin offload-run --", "offload-run -d emu");
-        let shown = &shown.replace(", because this machine has no AMD GPU", "");
+        let shown = &(shown.replace(", because this machine has no AMD GPU", ""))
+            .replace(", because this machine has no NVIDIA GPU", "");
         let output = Command::new("sh")
             .args(["-c", &format!("exec 2>&1; {line}")])
             .env_clear()
