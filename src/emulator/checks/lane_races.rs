@@ -297,9 +297,16 @@ fn passes_values(instruction: &Instruction) -> bool {
 fn is_ascending(touch: &Touch) -> bool {
     let (offsets, pairs) = (touch.offsets, touch.active & touch.active >> 1);
     let mut falls = 0;
-    for lane in 0..ROW_LANES {
-        let step = offsets[(lane + 1) % ROW_LANES].saturating_sub(offsets[lane]);
-        falls |= enabled(pairs, lane) & u32::from(step < touch.op.bytes);
+    // The first 16 pairs and the last 16 overlap, so that each run is a whole vector.
+    for first in [0, ROW_LANES / 2 - 1] {
+        let (own, next) = (
+            &offsets[first..][..ROW_LANES / 2],
+            &offsets[first + 1..][..ROW_LANES / 2],
+        );
+        for lane in 0..ROW_LANES / 2 {
+            let step = next[lane].saturating_sub(own[lane]);
+            falls |= enabled(pairs >> first, lane) & u32::from(step < touch.op.bytes);
+        }
     }
     falls == 0 && (touch.active ^ pairs).is_power_of_two()
 }

@@ -72,6 +72,9 @@ pub fn byte_mask(bytes: u32) -> u64 {
 /// True if all 32 lanes are active, and each one's `bytes` come right after the last one's.
 #[inline(always)]
 pub fn is_consecutive(offsets: &Row, active: u32, bytes: u32) -> bool {
-    let stray = |lane: usize| offsets[lane] ^ offsets[0].wrapping_add(lane as u32 * bytes);
-    active == u32::MAX && (0..ROW_LANES).fold(0, |any, lane| any | stray(lane)) == 0
+    let mut stray = 0;
+    for lane in 0..ROW_LANES {
+        stray |= offsets[lane] ^ offsets[0].wrapping_add(lane as u32 * bytes);
+    }
+    active == u32::MAX && stray == 0
 }

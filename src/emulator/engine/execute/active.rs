@@ -3,9 +3,10 @@
 use crate::emulator::engine::access::{Access, Transfer};
 use crate::emulator::engine::convoy::Convoy;
 use crate::emulator::engine::incident::{Executed, Incident};
-use crate::emulator::engine::row::{Row, RowId, lanes};
+use crate::emulator::engine::row::{ROW_LANES, Row, RowId, lanes};
 use crate::emulator::engine::wave::{Half, ScalarUnit, sgpr};
 use crate::finding::Finding;
+use crate::vectors::Vectors;
 
 /// The active lanes of one half of a wave, at one memory instruction.
 pub struct Lanes<'a> {
@@ -83,26 +84,19 @@ impl Lanes<'_> {
 /// Calls `action` for each half that has an active lane.
 #[inline(always)]
 pub fn each_half(convoy: &mut Convoy, action: impl FnMut(Lanes) -> Executed) -> Executed {
-    let columns = convoy.columns();
-    let (halves, active) = (columns.active, *columns.lanes);
-    each_of(convoy, halves, &active, action)
+    each_half_among(convoy, u32::MAX, action)
 }
 
-/// Calls `action` for each of `halves`, with its lanes from `active`.
 #[inline(always)]
-pub fn each_of(
+pub fn each_half_among(
     convoy: &mut Convoy,
     halves: u32,
-    active: &[u32; 32],
     mut action: impl FnMut(Lanes) -> Executed,
 ) -> Executed {
-    for number in lanes(halves) {
+    for number in lanes(convoy.columns().active & halves) {
+        let active = convoy.columns().lanes[number];
         let (unit, half) = convoy.waves.half(number);
-        action(Lanes {
-            half,
-            active: active[number],
-            unit,
-        })?;
+        action(Lanes { half, active, unit })?;
     }
     Ok(())
 }
@@ -118,4 +112,31 @@ pub fn update_half(
     let half = |word: u64| word >> shift & 0xffff;
     let on_word = |word: u64| word & !(0xffff << shift) | (function(half(word)) & 0xffff) << shift;
     update(address & !2, &on_word).map(half)
+}
+
+/// Calls `action`, in a function of its own, for the lanes that a batch has left `unserved` in `halves`.
+#[inline(always)]
+pub fn each_unserved<V: Vectors>(
+    v: V,
+    convoy: &mut Convoy,
+    (halves, unserved): (u32, &[u32; 32]),
+    mut action: impl FnMut(Lanes) -> Executed,
+) -> Executed {
+    if halves == 0 {
+        return Ok(());
+    }
+    v.call(
+        #[inline(always)]
+        move || {
+            each_half_among(
+                convoy,
+                halves,
+                #[inline(always)]
+                |each| {
+                    let active = unserved[each.half.first_thread / ROW_LANES];
+                    action(Lanes { active, ..each })
+                },
+            )
+        },
+    )
 }

@@ -1,8 +1,8 @@
 //! The ops of memory instructions. Each hands its lanes to the space that their addresses lie in.
 
-use super::active::{Lanes, each_half};
+use super::active::{Lanes, each_half, each_half_among};
 use super::{distributed, global, private, shared};
-use crate::emulator::engine::access::{Access, Address, Addresses, Purpose, Transfer};
+use crate::emulator::engine::access::{Access, Address, Addresses, Order, Purpose, Transfer};
 use crate::emulator::engine::convoy::Convoy;
 use crate::emulator::engine::incident::Executed;
 use crate::emulator::engine::memory::{Move, Offsets, PRIVATE_APERTURE, SHARED_APERTURE};
@@ -51,12 +51,6 @@ pub fn op(access: Access, address: Address, offset: i64) -> Op {
     }
 }
 
-/// The access as one move for a whole convoy, unless it is atomic or the checks must see each half's first.
-#[inline(always)]
-fn batched(op: &Access, offsets: Offsets, spaces: &Spaces) -> Option<Move> {
-    op.moving(offsets).filter(|_| spaces.checks.is_none())
-}
-
 /// Most accesses move one word. This serves those with the least code, unless there are checks to tell.
 struct OneWord<A, const STORES: bool>(A, RowId);
 
@@ -64,13 +58,70 @@ struct OneWord<A, const STORES: bool>(A, RowId);
 trait Batched: Action {
     fn offsets(&self) -> Offsets;
 
+    /// Tells the checks of one half's part.
+    fn announce<V: Vectors>(&self, v: V, each: Lanes, spaces: &mut Spaces) -> Executed;
+
+    /// Serves the active lanes of `halves`, and tells nobody.
     fn transfer<V: Vectors>(
         &self,
         v: V,
         job: Move,
+        halves: u32,
         convoy: &mut Convoy,
         spaces: &mut Spaces,
     ) -> Executed;
+}
+
+/// How the checks hear of a convoy's access.
+#[derive(Clone, Copy, PartialEq)]
+enum Telling {
+    Needless,
+    /// Of every half, and then all are served.
+    Ahead,
+    /// Of each half once those before it are in memory.
+    InTurns,
+}
+
+impl Telling {
+    #[inline(always)]
+    fn of(op: &Access, spaces: &Spaces) -> Self {
+        match op.transfer {
+            _ if spaces.checks.is_none() => Self::Needless,
+            Transfer::Load {
+                purpose: Purpose::Data | Purpose::Sum { .. },
+                ..
+            } if op.order == Order::Plain => Self::Ahead,
+            _ => Self::InTurns,
+        }
+    }
+}
+
+#[inline(always)]
+fn tell_and_transfer<V: Vectors>(
+    v: V,
+    action: &impl Batched,
+    (job, telling): (Move, Telling),
+    convoy: &mut Convoy,
+    spaces: &mut Spaces,
+) -> Executed {
+    let mut waiting = convoy.columns().active;
+    while waiting != 0 {
+        let halves = match telling {
+            Telling::InTurns => 1 << waiting.trailing_zeros(),
+            _ => waiting,
+        };
+        if telling != Telling::Needless {
+            each_half_among(
+                convoy,
+                halves,
+                #[inline(always)]
+                |each| action.announce(v, each, spaces),
+            )?;
+        }
+        action.transfer(v, job, halves, convoy, spaces)?;
+        waiting ^= halves;
+    }
+    Ok(())
 }
 
 impl<A: Batched, const STORES: bool> Action for OneWord<A, STORES> {
@@ -86,7 +137,7 @@ impl<A: Batched, const STORES: bool> Action for OneWord<A, STORES> {
             bytes: 4,
             stores: STORES,
         };
-        action.transfer(v, job, convoy, spaces)
+        action.transfer(v, job, u32::MAX, convoy, spaces)
     }
 }
 
@@ -113,14 +164,20 @@ impl Batched for Shared {
     }
 
     #[inline(always)]
+    fn announce<V: Vectors>(&self, v: V, each: Lanes, spaces: &mut Spaces) -> Executed {
+        shared::announce(v, &self.0, &each, self.1, spaces)
+    }
+
+    #[inline(always)]
     fn transfer<V: Vectors>(
         &self,
         v: V,
         job: Move,
+        halves: u32,
         convoy: &mut Convoy,
         spaces: &mut Spaces,
     ) -> Executed {
-        shared::transfer(v, &self.0, job, convoy, spaces)
+        shared::transfer(v, &self.0, (job, halves), convoy, spaces)
     }
 }
 
@@ -128,21 +185,22 @@ impl Action for Shared {
     #[inline(always)]
     fn run<V: Vectors>(&self, v: V, convoy: &mut Convoy, spaces: &mut Spaces) -> Executed {
         let Self(op, offsets) = self;
-        let loads_data = matches!(
-            op.transfer,
-            Transfer::Load {
-                purpose: Purpose::Data,
-                ..
+        if let Some(job) = op.moving(*offsets) {
+            let loads_data = matches!(
+                op.transfer,
+                Transfer::Load {
+                    purpose: Purpose::Data,
+                    ..
+                }
+            );
+            let mut telling = Telling::of(op, spaces);
+            if telling == Telling::Ahead
+                && loads_data
+                && shared::settle_load(v, op, *offsets, convoy, spaces)
+            {
+                telling = Telling::Needless;
             }
-        );
-        let is_settled = spaces.checks.is_none()
-            || loads_data
-                && v.call(
-                    #[inline(always)]
-                    || shared::settle_load(v, op, *offsets, convoy, spaces),
-                );
-        if let Some(job) = op.moving(*offsets).filter(|_| is_settled) {
-            return self.transfer(v, job, convoy, spaces);
+            return tell_and_transfer(v, self, (job, telling), convoy, spaces);
         }
         v.call(
             #[inline(always)]
@@ -200,14 +258,21 @@ impl Batched for Global {
     }
 
     #[inline(always)]
+    fn announce<V: Vectors>(&self, _: V, each: Lanes, spaces: &mut Spaces) -> Executed {
+        global::announce(&self.0, &each, self.2.plus(each.unit.read(self.1)), spaces);
+        Ok(())
+    }
+
+    #[inline(always)]
     fn transfer<V: Vectors>(
         &self,
         v: V,
         job: Move,
+        halves: u32,
         convoy: &mut Convoy,
         spaces: &mut Spaces,
     ) -> Executed {
-        global::transfer(v, &self.0, job, (self.1, self.2), convoy, spaces)
+        global::transfer(v, &self.0, (job, halves), (self.1, self.2), convoy, spaces)
     }
 }
 
@@ -215,8 +280,8 @@ impl Action for Global {
     #[inline(always)]
     fn run<V: Vectors>(&self, v: V, convoy: &mut Convoy, spaces: &mut Spaces) -> Executed {
         let &Self(ref op, base, addresses) = self;
-        if let Some(job) = batched(op, self.offsets(), spaces) {
-            return self.transfer(v, job, convoy, spaces);
+        if let Some(job) = op.moving(self.offsets()) {
+            return tell_and_transfer(v, self, (job, Telling::of(op, spaces)), convoy, spaces);
         }
         v.call(
             #[inline(always)]

@@ -1,6 +1,6 @@
 //! Accesses to global memory.
 
-use super::active::{Lanes, each_of, update_half};
+use super::active::{Lanes, each_unserved, update_half};
 use crate::emulator::engine::access::{Access, Addresses, Transfer};
 use crate::emulator::engine::checks::GlobalAccess;
 use crate::emulator::engine::convoy::Convoy;
@@ -11,12 +11,12 @@ use crate::emulator::engine::spaces::Spaces;
 use crate::emulator::engine::wave::Scalar;
 use crate::vectors::Vectors;
 
-/// A load or a store by a whole convoy. Each wave adds its `base` to the addresses.
+/// A load or a store by some halves of a convoy. Each wave adds its `base` to the addresses.
 #[inline(always)]
 pub fn transfer<V: Vectors>(
     v: V,
     op: &Access,
-    job: Move,
+    (job, halves): (Move, u32),
     (base, addresses): (Scalar, Addresses),
     convoy: &mut Convoy,
     spaces: &mut Spaces,
@@ -26,7 +26,7 @@ pub fn transfer<V: Vectors>(
         columns.rows.register(addresses.low),
         columns.rows.register(addresses.high),
     ];
-    let mut waiting = columns.active;
+    let mut waiting = columns.active & halves;
     // The halves nearly always use one buffer, and lie within 4 GiB of one another. Then one turn does.
     while let Some(first) = columns.rows.columns(waiting).next() {
         count(job.stores, spaces);
@@ -73,22 +73,14 @@ pub fn transfer<V: Vectors>(
         }
         waiting &= !(alike | left);
     }
-    if left == 0 {
-        return Ok(());
-    }
-    v.call(
+    each_unserved(
+        v,
+        convoy,
+        (left, &unserved),
         #[inline(always)]
-        move || {
-            each_of(
-                convoy,
-                left,
-                &unserved,
-                #[inline(always)]
-                |each| {
-                    let addresses = addresses.plus(each.unit.read(base));
-                    serve(v, op, each, addresses, spaces)
-                },
-            )
+        move |each| {
+            let addresses = addresses.plus(each.unit.read(base));
+            serve(v, op, each, addresses, spaces)
         },
     )
 }

@@ -1,6 +1,6 @@
 //! Accesses to shared memory.
 
-use super::active::{Lanes, each_of};
+use super::active::{Lanes, each_half_among, each_unserved};
 use crate::emulator::engine::access::{Access, Transfer};
 use crate::emulator::engine::checks::{SharedAccess, SharedLoad};
 use crate::emulator::engine::convoy::Convoy;
@@ -13,40 +13,29 @@ use crate::finding::{Finding, FindingKind};
 use crate::text::counted;
 use crate::vectors::Vectors;
 
-/// A load or a store by a whole convoy.
+/// A load or a store by some halves of a convoy.
 #[inline(always)]
 pub fn transfer<V: Vectors>(
     v: V,
     op: &Access,
-    job: Move,
+    (job, halves): (Move, u32),
     convoy: &mut Convoy,
     spaces: &mut Spaces,
 ) -> Executed {
     let (columns, mut unserved) = (convoy.columns(), [0; 32]);
     let batch = Batch {
-        columns: columns.active,
+        columns: columns.active & halves,
         active: columns.lanes,
         unserved: &mut unserved,
     };
-    match spaces
-        .shared
-        .window()
-        .transfer_batch(v, job, batch, columns.rows)
-    {
-        0 => Ok(()),
-        left => v.call(
-            #[inline(always)]
-            move || {
-                each_of(
-                    convoy,
-                    left,
-                    &unserved,
-                    #[inline(always)]
-                    |each| serve(v, op, each, job.offsets, spaces),
-                )
-            },
-        ),
-    }
+    let left = (spaces.shared.window()).transfer_batch(v, job, batch, columns.rows);
+    each_unserved(
+        v,
+        convoy,
+        (left, &unserved),
+        #[inline(always)]
+        move |each| serve(v, op, each, job.offsets, spaces),
+    )
 }
 
 /// Tells the checks of a convoy's load at once, and says whether that is enough for them.
@@ -117,10 +106,9 @@ pub fn update<V: Vectors>(
         );
         left ^= 1 << column.number();
     }
-    each_of(
+    each_half_among(
         convoy,
         left,
-        &active,
         #[inline(always)]
         |each| serve(v, op, each, offsets, spaces),
     )
@@ -170,52 +158,46 @@ fn update_words<V: Vectors>(
 pub fn access<V: Vectors>(
     v: V,
     op: &Access,
-    mut each: Lanes,
+    each: Lanes,
     offsets: Offsets,
     spaces: &mut Spaces,
 ) -> Executed {
     if spaces.checks.is_some() {
-        examine(v, op, &mut each, offsets, spaces)?;
+        v.call(
+            #[inline(always)]
+            || announce(v, op, &each, offsets, spaces),
+        )?;
     }
     serve(v, op, each, offsets, spaces)
 }
 
 /// Tells the checks of an access, if it is in bounds.
 #[inline(always)]
-pub fn examine<V: Vectors>(
+pub fn announce<V: Vectors>(
     v: V,
     op: &Access,
-    each: &mut Lanes,
+    each: &Lanes,
     offsets: Offsets,
     spaces: &mut Spaces,
 ) -> Executed {
-    let each = Lanes {
-        half: each.half,
-        ..*each
-    };
-    v.call(
-        #[inline(always)]
-        move || {
-            let offsets = &offsets.resolve(&each.half.rows);
-            let (lowest, highest) = offsets.extremes(v, each.active);
-            if u64::from(highest) + u64::from(op.bytes) > spaces.shared.allowed.into() {
-                check_bounds(v, op, &each, offsets, spaces.shared)?;
-            }
-            if let Some(checks) = spaces.checks {
-                let (span, memory) = (lowest..highest + op.bytes, &spaces.shared.bytes);
-                checks.shared_access(&SharedAccess {
-                    op,
-                    half: each.half,
-                    active: each.active,
-                    exec: each.exec(),
-                    offsets,
-                    span,
-                    memory,
-                });
-            }
-            Ok(())
-        },
-    )
+    let offsets = &offsets.resolve(&each.half.rows);
+    let (lowest, highest) = offsets.extremes(v, each.active);
+    if u64::from(highest) + u64::from(op.bytes) > spaces.shared.allowed.into() {
+        check_bounds(v, op, each, offsets, spaces.shared)?;
+    }
+    if let Some(checks) = spaces.checks {
+        let (span, memory) = (lowest..highest + op.bytes, &spaces.shared.bytes);
+        checks.shared_access(&SharedAccess {
+            op,
+            half: each.half,
+            active: each.active,
+            exec: each.exec(),
+            offsets,
+            span,
+            memory,
+        });
+    }
+    Ok(())
 }
 
 #[inline(always)]

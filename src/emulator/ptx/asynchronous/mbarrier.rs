@@ -132,7 +132,7 @@ impl Barrier {
                     bias: offset,
                 },
             );
-            shared::examine(Portable, &access, &mut warp.lanes(lanes), offsets, spaces)?;
+            shared::announce(Portable, &access, &warp.lanes(lanes), offsets, spaces)?;
         }
         let bits = u64::from_le_bytes(spaces.shared.bytes.as_chunks().0[(offset / BYTES) as usize]);
         let barrier = Self {
