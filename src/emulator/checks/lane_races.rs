@@ -6,7 +6,7 @@
 
 use super::race_evidence::inquiry::Excuse;
 use super::race_evidence::report::{Fault, Party, Race, Reporter};
-use super::race_evidence::touch::{Touch, enabled, overlap};
+use super::race_evidence::touch::{Touch, overlap};
 use crate::emulator::engine::access::{Order, Purpose, Transfer};
 use crate::emulator::engine::instruction::{Instruction, Kind, Role};
 use crate::emulator::engine::observed::Visit;
@@ -128,7 +128,7 @@ impl LaneRaces {
 
     #[inline(always)]
     fn store(&mut self, touch: &Touch, exec: u64, reporter: &mut Reporter) {
-        let judged = if is_ascending(touch) {
+        let judged = if touch.is_run || is_ascending(touch) {
             0
         } else {
             self.within_half(touch, reporter)
@@ -305,10 +305,10 @@ fn is_ascending(touch: &Touch) -> bool {
         );
         for lane in 0..ROW_LANES / 2 {
             let step = next[lane].saturating_sub(own[lane]);
-            falls |= enabled(pairs >> first, lane) & u32::from(step < touch.op.bytes);
+            falls |= u32::from(step < touch.op.bytes) << (first + lane);
         }
     }
-    falls == 0 && (touch.active ^ pairs).is_power_of_two()
+    falls & pairs == 0 && (touch.active ^ pairs).is_power_of_two()
 }
 
 /// Each active lane that overlaps any of its `rivals`, whose offsets are `others`, with the last of those.

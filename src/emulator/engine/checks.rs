@@ -22,6 +22,8 @@ pub struct SharedAccess<'a> {
     pub offsets: &'a Row,
     /// From the lowest byte that an active lane touches to just past the highest.
     pub span: Range<u32>,
+    /// True only if the lanes form a [run](Row::run), as most do.
+    pub is_run: bool,
     pub memory: &'a [u8],
 }
 
@@ -45,6 +47,8 @@ pub struct GlobalAccess<'a> {
     /// The active lanes of the whole wave.
     pub exec: u64,
     pub addresses: Addresses,
+    /// The addresses of all lanes, if they form a [run](Row::run).
+    pub run: Option<Range<u64>>,
     pub memory: &'a dyn Memory,
 }
 

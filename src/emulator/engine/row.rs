@@ -2,7 +2,7 @@
 
 use crate::vectors::Vectors;
 use std::hint::black_box;
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 
 /// Every byte of registers, shared memory and private memory until it is written. The hardware leaves
 /// whatever was there, so zeros would let a kernel that counts on them pass.
@@ -118,6 +118,26 @@ impl Row {
             Some(last) => self.above(v, last),
             None => u32::MAX,
         }
+    }
+
+    /// The bytes at these offsets, if the lanes of `mask` form a run: they are neighbours, and each one's `bytes`
+    /// come right after the last one's. `mask` is not 0.
+    #[inline(always)]
+    pub fn run<V: Vectors>(&self, v: V, mask: u32, bytes: u32) -> Option<Range<u32>> {
+        let leader = mask.trailing_zeros() % ROW_LANES as u32;
+        let (start, neighbours) = (self[leader as usize], mask >> leader);
+        let mut in_place = 0;
+        for first in vector_starts::<V>() {
+            let origin =
+                start.wrapping_add((first as u32).wrapping_sub(leader).wrapping_mul(bytes));
+            in_place |= v.equal(
+                v.load(&self[first..]),
+                v.add(v.splat(origin), v.ramp(bytes)),
+            ) << first;
+        }
+        let end = start.checked_add(mask.count_ones() * bytes)?;
+        (mask & !in_place == 0 && neighbours & neighbours.wrapping_add(1) == 0)
+            .then_some(start..end)
     }
 
     /// The lanes whose offset is no multiple of `bytes`, a power of two.

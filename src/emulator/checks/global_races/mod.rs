@@ -238,12 +238,13 @@ impl GlobalRaces {
                 return false;
             };
             let addresses = &self.known[index].addresses;
-            let mut part = touch.only(left);
-            if touch.start < addresses.start || touch.end > addresses.end {
-                let inside =
-                    lanes(left).filter(|&lane| addresses.contains(&touch.bytes_of(lane).start));
-                part.active = inside.fold(0, |mask, lane| mask | 1 << lane);
+            if addresses.start <= touch.start && touch.end <= addresses.end {
+                self.access_buffer(touch, index, reporter);
+                break;
             }
+            let inside =
+                lanes(left).filter(|&lane| addresses.contains(&touch.bytes_of(lane).start));
+            let part = touch.only(inside.fold(0, |mask, lane| mask | 1 << lane));
             left &= !part.active;
             self.access_buffer(&part, index, reporter);
         }

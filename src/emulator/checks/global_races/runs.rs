@@ -1,9 +1,9 @@
 //! Divides an access into runs: neighbouring lanes that touch consecutive bytes.
 
 use super::stamp::WHOLE_WORD;
-use crate::emulator::checks::race_evidence::touch::{Touch, enabled};
+use crate::emulator::checks::race_evidence::touch::Touch;
 use crate::emulator::engine::access::{Atomic, Transfer};
-use crate::emulator::engine::row::{ROW_LANES, RowId, lanes};
+use crate::emulator::engine::row::{RowId, lanes};
 use std::ops::Range;
 
 #[derive(Clone)]
@@ -65,22 +65,6 @@ pub fn element(offset: u64, bytes: u32) -> Option<u64> {
     (index * u64::from(bytes) == offset).then_some(index)
 }
 
-#[inline(always)]
-fn is_one_run(touch: &Touch) -> bool {
-    let (leader, bytes) = (
-        touch.active.trailing_zeros() as usize % ROW_LANES,
-        touch.op.bytes,
-    );
-    let first = touch.offsets[leader].wrapping_sub(leader as u32 * bytes);
-    let mut stray = 0;
-    for lane in 0..ROW_LANES {
-        stray |= enabled(touch.active, lane)
-            & (touch.offsets[lane] ^ first.wrapping_add(lane as u32 * bytes));
-    }
-    stray == 0
-        && touch.end.wrapping_sub(touch.start) == u64::from(touch.active.count_ones() * bytes)
-}
-
 /// Fills `runs` with the parts of the access that lie in `buffer`. A run of several lanes starts at an element.
 #[inline(always)]
 pub fn divide(touch: &Touch, buffer: &Range<u64>, runs: &mut Vec<Run>) {
@@ -92,7 +76,7 @@ pub fn divide(touch: &Touch, buffer: &Range<u64>, runs: &mut Vec<Run>) {
     if buffer.start <= touch.start
         && touch.end <= buffer.end
         && !is_atomic
-        && is_one_run(touch)
+        && touch.is_run
         && element(touch.start - buffer.start, bytes).is_some()
     {
         return runs.push(Run {

@@ -27,13 +27,15 @@ pub struct Touch<'a> {
     /// The lowest address that an active lane touches, and just past the highest.
     pub start: u64,
     pub end: u64,
+    /// True only if the lanes form a [run](Row::run) from `start` to `end`.
+    pub is_run: bool,
     /// `None` for the scalar unit, which counts as lane 0.
     pub half: Option<&'a Half>,
 }
 
 /// All ones if the lane is in the mask. Loops that use it in place of a branch are vectorised.
 #[inline(always)]
-pub fn enabled(mask: u32, lane: usize) -> u32 {
+fn enabled(mask: u32, lane: usize) -> u32 {
     (mask >> lane & 1).wrapping_neg()
 }
 
@@ -54,6 +56,7 @@ impl<'a> Touch<'a> {
             offsets: access.offsets,
             start: access.span.start.into(),
             end: access.span.end.into(),
+            is_run: access.is_run,
             half: Some(access.half),
         }
     }
@@ -65,14 +68,25 @@ impl<'a> Touch<'a> {
         let offsets = &rows[usize::from(access.addresses.low)];
         let high = &rows[usize::from(access.addresses.high)];
         let leading = high[among.trailing_zeros() as usize % ROW_LANES];
-        let (mut active, mut lowest, mut highest) = (0, u32::MAX, 0);
-        for lane in 0..ROW_LANES {
-            let is_near = enabled(among, lane) & u32::from(high[lane] == leading).wrapping_neg();
-            active |= is_near & 1 << lane;
-            lowest = lowest.min(offsets[lane] | !is_near);
-            highest = highest.max(offsets[lane] & is_near);
-        }
         let base = access.addresses.base.wrapping_add(u64::from(leading) << 32);
+        let (active, Range { start, end }) = match &access.run {
+            Some(run) => (among, run.clone()),
+            None => {
+                let (mut active, mut lowest, mut highest) = (0, u32::MAX, 0);
+                for lane in 0..ROW_LANES {
+                    let is_near =
+                        enabled(among, lane) & u32::from(high[lane] == leading).wrapping_neg();
+                    active |= is_near & 1 << lane;
+                    lowest = lowest.min(offsets[lane] | !is_near);
+                    highest = highest.max(offsets[lane] & is_near);
+                }
+                let end = u64::from(highest) + u64::from(access.op.bytes);
+                (
+                    active,
+                    base.wrapping_add(lowest.into())..base.wrapping_add(end),
+                )
+            }
+        };
         Self {
             op: access.op,
             space: Space::Global(access.memory),
@@ -81,8 +95,9 @@ impl<'a> Touch<'a> {
             active,
             base,
             offsets,
-            start: base.wrapping_add(lowest.into()),
-            end: base.wrapping_add(u64::from(highest) + u64::from(access.op.bytes)),
+            start,
+            end,
+            is_run: access.run.is_some(),
             half: Some(access.half),
         }
     }
@@ -99,12 +114,17 @@ impl<'a> Touch<'a> {
             offsets: &Row([0; ROW_LANES]),
             start: access.address,
             end: access.address.wrapping_add(op.bytes.into()),
+            is_run: true,
             half: None,
         }
     }
 
     pub fn only(&self, active: u32) -> Self {
-        Self { active, ..*self }
+        Self {
+            active,
+            is_run: self.is_run && active == self.active,
+            ..*self
+        }
     }
 
     pub fn is_shared(&self) -> bool {

@@ -3,11 +3,11 @@
 //! A device keeps this from launch to launch, and all host threads of a launch share it. It has a byte for each
 //! word, in pages that cost nothing until they are touched.
 
-use super::memory::{Shadow, is_consecutive};
+use super::memory::Shadow;
 use super::origin::{Cause, Origin};
 use crate::emulator::engine::checks::GlobalAccess;
 use crate::emulator::engine::memory::Pages;
-use crate::emulator::engine::row::{ROW_LANES, lanes, row};
+use crate::emulator::engine::row::lanes;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
@@ -122,25 +122,24 @@ impl UnfilledBuffers {
             return;
         }
         let (addresses, rows, bytes) = (access.addresses, &access.half.rows, access.op.bytes);
-        let [low, high] = [addresses.low, addresses.high].map(|row| &rows[usize::from(row)]);
-        let is_near = addresses.high == row::ZERO || is_consecutive(high, u32::MAX, 0);
-        let base = addresses.base.wrapping_add(u64::from(high[0]) << 32);
-        let reach = match is_near {
-            true => base..base.saturating_add((1 << 32) + u64::from(bytes)),
-            false => 0..u64::MAX,
-        };
+        let reach = access.run.clone().unwrap_or_else(|| {
+            let high = &rows[usize::from(addresses.high)];
+            let base = addresses.base.wrapping_add(u64::from(high[0]) << 32);
+            match high.iter().fold(0, |stray, word| stray | word ^ high[0]) {
+                0 => base..base.saturating_add((1 << 32) + u64::from(bytes)),
+                _ => 0..u64::MAX,
+            }
+        });
         for buffer in self.0.iter().filter(|buffer| buffer.overlaps(&reach)) {
             let (flags, start) = (
                 buffer.written.atomic_bytes(),
                 buffer.addresses.start / 4 * 4,
             );
-            let first = addresses.of(rows, 0).wrapping_sub(start);
             let from = |offset: u64| flags.get(offset as usize / 4..).unwrap_or_default();
-            if is_near
-                && first.is_multiple_of(4)
-                && low[0] < low[ROW_LANES - 1]
-                && is_consecutive(low, access.active, bytes)
-                && let Some(words) = from(first).get(..ROW_LANES * bytes as usize / 4)
+            if let Some(run) = &access.run
+                && (run.start | run.end).is_multiple_of(4)
+                && let count = run.end.wrapping_sub(run.start) as usize / 4
+                && let Some(words) = from(run.start.wrapping_sub(start)).get(..count)
             {
                 words.iter().for_each(|word| see(word, WHOLE_WORD));
                 continue;

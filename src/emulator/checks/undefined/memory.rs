@@ -1,7 +1,6 @@
 //! What the shadows of all kinds of memory have in common.
 
 use super::origin::{Cause, Origin};
-use crate::emulator::engine::row::{ROW_LANES, Row};
 
 /// A struct's padding shares an aligned block of at most this many words with a member.
 const PADDED_WORDS: u64 = 4;
@@ -67,14 +66,4 @@ pub trait Shadow {
 /// The bits of the first word of an access of this many bytes.
 pub fn byte_mask(bytes: u32) -> u64 {
     (1 << (8 * bytes.min(4))) - 1
-}
-
-/// True if all 32 lanes are active, and each one's `bytes` come right after the last one's.
-#[inline(always)]
-pub fn is_consecutive(offsets: &Row, active: u32, bytes: u32) -> bool {
-    let mut stray = 0;
-    for lane in 0..ROW_LANES {
-        stray |= offsets[lane] ^ offsets[0].wrapping_add(lane as u32 * bytes);
-    }
-    active == u32::MAX && stray == 0
 }

@@ -370,6 +370,7 @@ impl Checks for UndefinedValues {
             offsets: access.offsets,
             bytes: access.op.bytes,
             span: &access.span,
+            is_run: access.is_run,
         };
         access_on_chip(
             &mut self.mover,
@@ -386,6 +387,7 @@ impl Checks for UndefinedValues {
             offsets: access.offsets,
             bytes: access.op.bytes,
             span: &access.span,
+            is_run: false,
         };
         let memory = &mut self.private[access.half.first_thread / ROW_LANES];
         access_on_chip(&mut self.mover, memory, (access.op, access.half), &at);

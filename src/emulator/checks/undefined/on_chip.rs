@@ -1,6 +1,6 @@
 //! Which bits of shared and private memory are undefined.
 
-use super::memory::{Shadow, byte_mask, is_consecutive};
+use super::memory::{Shadow, byte_mask};
 use super::origin::{Cause, Origin};
 use crate::emulator::engine::row::{ROW_LANES, Row, lanes};
 use std::ops::Range;
@@ -15,6 +15,8 @@ pub struct Footprint<'a> {
     pub offsets: &'a Row,
     pub bytes: u32,
     pub span: &'a Range<u32>,
+    /// True only if the lanes form a [run](Row::run).
+    pub is_run: bool,
 }
 
 impl Footprint<'_> {
@@ -63,8 +65,7 @@ impl<const COPIES: usize> OnChip<COPIES> {
     #[inline(always)]
     fn is_solid(at: &Footprint) -> bool {
         let is_uniform = at.active == u32::MAX && at.span.len() == at.bytes as usize;
-        (at.span.start | at.span.end).is_multiple_of(4)
-            && (is_uniform || COPIES == 1 && is_consecutive(at.offsets, at.active, at.bytes))
+        (at.span.start | at.span.end).is_multiple_of(4) && (is_uniform || COPIES == 1 && at.is_run)
     }
 
     /// True only if the whole span is defined. It is much quicker than [`Self::is_defined`].

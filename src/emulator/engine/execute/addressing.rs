@@ -258,8 +258,14 @@ impl Batched for Global {
     }
 
     #[inline(always)]
-    fn announce<V: Vectors>(&self, _: V, each: Lanes, spaces: &mut Spaces) -> Executed {
-        global::announce(&self.0, &each, self.2.plus(each.unit.read(self.1)), spaces);
+    fn announce<V: Vectors>(&self, v: V, each: Lanes, spaces: &mut Spaces) -> Executed {
+        global::announce(
+            v,
+            &self.0,
+            &each,
+            self.2.plus(each.unit.read(self.1)),
+            spaces,
+        );
         Ok(())
     }
 

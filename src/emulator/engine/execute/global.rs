@@ -93,15 +93,28 @@ pub fn access<V: Vectors>(
     addresses: Addresses,
     spaces: &mut Spaces,
 ) -> Executed {
-    announce(op, &each, addresses, spaces);
+    announce(v, op, &each, addresses, spaces);
     serve(v, op, each, addresses, spaces)
 }
 
 /// Reports the access to the checks, and counts it in the group's activity.
 #[inline(always)]
-pub fn announce(op: &Access, each: &Lanes, addresses: Addresses, spaces: &mut Spaces) {
+pub fn announce<V: Vectors>(
+    v: V,
+    op: &Access,
+    each: &Lanes,
+    addresses: Addresses,
+    spaces: &mut Spaces,
+) {
     if let Some(checks) = spaces.checks {
+        let high = each.row(addresses.high);
+        let upper = high[each.active.trailing_zeros() as usize % ROW_LANES];
+        let run = each.row(addresses.low).run(v, each.active, op.bytes);
+        let base = addresses.base.wrapping_add(u64::from(upper) << 32);
+        let address = |offset: u32| base.wrapping_add(offset.into());
         checks.global_access(&GlobalAccess {
+            run: (run.filter(|_| each.active & !high.equal(v, upper) == 0))
+                .map(|run| address(run.start)..address(run.end)),
             op,
             half: each.half,
             active: each.active,

@@ -181,7 +181,11 @@ pub fn announce<V: Vectors>(
     spaces: &mut Spaces,
 ) -> Executed {
     let offsets = &offsets.resolve(&each.half.rows);
-    let (lowest, highest) = offsets.extremes(v, each.active);
+    let run = offsets.run(v, each.active, op.bytes);
+    let (lowest, highest) = match &run {
+        Some(run) => (run.start, run.end - op.bytes),
+        None => offsets.extremes(v, each.active),
+    };
     if u64::from(highest) + u64::from(op.bytes) > spaces.shared.allowed.into() {
         check_bounds(v, op, each, offsets, spaces.shared)?;
     }
@@ -194,6 +198,7 @@ pub fn announce<V: Vectors>(
             exec: each.exec(),
             offsets,
             span,
+            is_run: run.is_some(),
             memory,
         });
     }
