@@ -21,7 +21,9 @@ import subprocess
 import tempfile
 import time
 from dataclasses import dataclass
+from itertools import cycle
 from pathlib import Path
+from statistics import geometric_mean
 from typing import Any
 
 CUBLAS = "cublas/libcublasLt.so.13"
@@ -62,8 +64,8 @@ class Bench:
     offload: str
     runs: int
 
-    def compare(self, title: str, library: Path, over: str, under: str) -> None:
-        """Prints the time of one command over that of another."""
+    def compare(self, title: str, library: Path, over: str, under: str) -> float:
+        """Prints and gives the wall time of one command over that of another."""
         commands = [
             command.replace("offload ", f"{self.offload} ", 1)
             for command in (over, under)
@@ -87,6 +89,7 @@ class Bench:
                 f" {cost.peak_mib:5.0f} MiB  {command[:60]}",
                 flush=True,
             )
+        return first.wall_s / second.wall_s
 
     def images(self, *arguments: str | Path) -> list[dict[str, Any]]:
         command = ["sh", "-c", f'{self.offload} inspect --json "$@"', "-", *arguments]
@@ -95,16 +98,15 @@ class Bench:
         ][0]["images"]
         return images
 
-    def middle_kernel(self, library: Path) -> dict[str, Any]:
-        """A C++ kernel for sm_90 that needs no file as an argument."""
+    def some_kernels(self, library: Path) -> list[dict[str, Any]]:
+        """Five C++ kernels for sm_90, from all over the library, that need no file as an argument."""
         kernels = [
             kernel
             for image in self.images(library, "--arch", "sm_90")
             for kernel in image["kernels"]
             if kernel["name"].startswith("_Z") and "=@" not in (kernel["run"] or "=@")
         ]
-        middle: dict[str, Any] = kernels[len(kernels) // 2]
-        return middle
+        return [kernels[len(kernels) * tenths // 10] for tenths in range(1, 10, 2)]
 
     def listing(self, library: Path, peers: tuple[str, str], target: float) -> None:
         ours = "offload inspect library --json"
@@ -112,12 +114,15 @@ class Bench:
         self.compare("the same, images only", library, peers[1], f"{ours} --images")
 
     def finding(self, library: Path) -> None:
-        kernel = self.middle_kernel(library)
+        kernels = self.some_kernels(library)
         everything = "offload inspect library --json"
-        for form in ("name", "demangled"):
+        shares = []
+        for kernel, form in zip(kernels, cycle(("name", "demangled"))):
             one = f"{everything} -k {shlex.quote(kernel[form])}"
-            title = f"-k by {form} over every kernel (at most 0.25)"
-            self.compare(title, library, one, everything)
+            title = f"-k by {form} over every kernel"
+            shares.append(self.compare(title, library, one, everything))
+        print(f"geometric mean for -k (at most 0.25): {geometric_mean(shares):.2f}")
+        kernel = kernels[len(kernels) // 2]
         with tempfile.TemporaryDirectory() as scratch:
             flags = ["--arch", "sm_90", "-k", kernel["name"], "--extract", scratch]
             cubin = self.images(library, *flags)[0]["extracted"]
