@@ -390,5 +390,5 @@ fn through_hip(recorder: &Recorder) {
     recorder
         .run("-d hip --cooperative")
         .exits(2)
-        .reports("cannot make a cooperative launch");
+        .complains("cannot make a cooperative launch");
 }
