@@ -74,9 +74,10 @@ def fft():
 def inductor():
     import torch
 
-    show_tensor(
-        torch.compile(lambda x, y: (x * y).sin() + x)(random(1 << 22), random(1 << 22))
-    )
+    # Without trials, every launch is of one build.
+    options = {"triton.autotune_pointwise": False}
+    fused = torch.compile(lambda x, y: (x * y).sin() + x, options=options)
+    show_tensor(fused(random(1 << 22), random(1 << 22)))
 
 
 def training():
