@@ -15,8 +15,10 @@ use std::{env, fs, io, thread};
 
 /// Read while the shim is loaded, since a program may clear its environment later.
 static ADDRESS: OnceLock<Option<SocketAddr>> = OnceLock::new();
-/// The slot of each handle, and under `--list` of each of its geometries.
-static SEEN: Table<BTreeMap<(u64, Option<Geometry>), Option<&Slot>>> = Table::new(BTreeMap::new());
+static SEEN: Table<BTreeMap<Key, Option<&Slot>>> = Table::new(BTreeMap::new());
+
+/// A kernel's handle, and under `--list` one of its geometries.
+type Key = (u64, Option<Geometry>);
 
 /// A launch that is held back, and the device that it is for.
 pub trait Held {

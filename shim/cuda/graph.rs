@@ -86,8 +86,8 @@ pub fn set_child(executable: Handle, node: Handle, child: Handle) {
 /// # Safety
 /// `value` is what `setter` takes.
 pub unsafe fn set(executable: Handle, node: Handle, setter: Setter, value: *const c_void) {
-    // SAFETY: as the caller promises.
     change(executable, node, |_, node, has_copy| {
+        // SAFETY: as the caller promises.
         !has_copy || unsafe { setter(node.copy, value) }.is_ok()
     });
 }
