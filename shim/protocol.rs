@@ -10,13 +10,16 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 /// The variable that holds the name of the recorder's abstract socket.
 pub const SOCKET_VARIABLE: &str = "OFFLOAD_RECORDER";
 pub const SLOTS: usize = 1 << 20;
-pub const WINDOW_BYTES: usize = 16 << 20;
+/// One huge page, so that no two of the recorder's threads fault on the same one.
+pub const WINDOW_BYTES: usize = 2 << 20;
+/// The shim fills one window while the recorder empties others.
+pub const WINDOWS: usize = 8;
 
 /// Starts as zeros.
 #[repr(C)]
 pub struct Board {
-    /// Where [`Question::Read`] puts its bytes. They are the shim's from the question until its answer.
-    pub window: UnsafeCell<[u8; WINDOW_BYTES]>,
+    /// Where [`Question::Read`] puts its bytes. A window is the shim's from the question until its answer.
+    pub windows: [UnsafeCell<[u8; WINDOW_BYTES]>; WINDOWS],
     pub slots: [Slot; SLOTS],
     /// Launches of wanted kernels that are still to be passed over.
     pub skip: AtomicU64,
@@ -28,7 +31,7 @@ pub struct Board {
     pub is_listing: AtomicBool,
 }
 
-// SAFETY: all is atomic but the window, whose use the questions put in order.
+// SAFETY: all is atomic but the windows, whose use the questions put in order.
 unsafe impl Sync for Board {}
 
 #[repr(C)]
@@ -141,6 +144,13 @@ message! {
     }
 }
 
+message! {
+    pub struct Transfer {
+        pub span: Span,
+        pub window: u32,
+    }
+}
+
 impl Span {
     pub fn end(self) -> u64 {
         self.address.saturating_add(self.bytes)
@@ -165,8 +175,8 @@ message! {
         Allocations(addresses: Vec<u64>),
         /// `Vec<Option<Span>>`: where each of these variables of the kernel's module is.
         Variables(names: Vec<String>),
-        /// `()`, once these bytes are at the start of the window.
-        Read(span: Span),
+        /// `()`, once the bytes are at the start of the window.
+        Read(transfer: Transfer),
         /// `()`, once the kernel has been launched and has finished.
         Run,
     }

@@ -154,10 +154,11 @@ impl Recorder {
                 let spans = Vec::from_iter(names.iter().map(|name| held.variable(name)));
                 send(socket, &Ok(spans))
             }
-            Question::Read(span) => {
+            Question::Read(Transfer { span, window }) => {
+                let window = self.board.windows.get(window as usize);
                 // SAFETY: the window is this thread's until it answers.
-                let window = unsafe { &mut *self.board.window.get() };
-                let into = window.get_mut(..span.bytes as usize);
+                let window = window.map(|window| unsafe { &mut *window.get() });
+                let into = window.and_then(|window| window.get_mut(..span.bytes as usize));
                 let into = into.ok_or(io::ErrorKind::InvalidInput)?;
                 send(socket, &held.read(span.address, into))
             }

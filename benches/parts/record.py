@@ -96,8 +96,10 @@ def waiting(offload: Path, folder: Path) -> None:
 
     program = f"{folder}/programs many"
     lines = [program, f"{offload} record -k scale -o {folder}/many {program}"]
-    rounds = [[seconds(line) for line in lines] for _ in range(REPEATS)]
+    rounds = [[seconds(line) for line in lines] for _ in range(15)]
     alone, recorded = map(statistics.median, zip(*rounds, strict=True))
+    spread = statistics.stdev(first for first, _ in rounds) / alone
+    print(f"the program alone varies by {spread:.1%} from run to run")
     verdict(
         f"100,000 launches, {1000 * alone:.0f} ms alone, under record",
         recorded / alone,
@@ -106,17 +108,17 @@ def waiting(offload: Path, folder: Path) -> None:
 
 
 def size(offload: Path, folder: Path) -> None:
-    """A kernel that rewrites 1 GiB of random numbers."""
-    line = f"{offload} record --json -k mix --nth 2 -o {folder}/large {folder}/programs large"
-    shutil.rmtree(folder / "large", ignore_errors=True)
-    recording = json.loads(output(line))["recording"]
-    mebibytes = recording["memory_bytes"] / 2**20
-    verdict(
-        f"recording {mebibytes:.0f} MiB, ms for each",
-        1000 * recording["seconds"] / mebibytes,
-        high=1,
-    )
-    shutil.rmtree(folder / "large")
+    """The worst case, in which a kernel rewrites 1 GiB of random numbers, and the matmul."""
+    for name, words in (
+        ("random numbers", f"-k mix --nth 2 {folder}/programs large"),
+        ("the matmul", f"-k nvjet {PYTHON} matmul"),
+    ):
+        line = f"{offload} record --json -o {folder}/sized {words}"
+        recording = json.loads(output(line))["recording"]
+        shutil.rmtree(folder / "sized")
+        mebibytes = recording["memory_bytes"] / 2**20
+        each = 1000 * recording["seconds"] / mebibytes
+        verdict(f"recording {mebibytes:.0f} MiB of {name}, ms for each", each, high=1)
 
 
 def replay(offload: Path, folder: Path) -> None:

@@ -1,15 +1,16 @@
 //! Asks the shim about a launch that it holds back.
 
-use super::protocol::{Question, Span, WINDOW_BYTES};
+use super::protocol::{Question, Span, Transfer, WINDOW_BYTES, WINDOWS};
 use super::shared::Shared;
 use super::wire::{Wire, receive, send};
-use crate::data::parallel::fill_pieces;
+use crate::data::parallel::in_order;
 use crate::text::binary_size;
 use anyhow::{Context, Result, anyhow};
 use memmap2::{Advice, MmapMut};
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, recv};
 use std::os::unix::net::UnixStream;
+use std::sync::mpsc;
 
 pub struct Peer<'a> {
     pub socket: &'a UnixStream,
@@ -36,18 +37,22 @@ impl Peer<'_> {
             .with_context(|| format!("the host has no room for {}", binary_size(span.bytes)))?;
         // Faults on small pages would take longer than the copy.
         _ = copy.advise(Advice::HugePage);
-        for (address, part) in (span.address..)
+        let (release, free) = mpsc::channel();
+        (0..WINDOWS as u32).try_for_each(|window| release.send(window))?;
+        let parts = (span.address..span.end())
             .step_by(WINDOW_BYTES)
-            .zip(copy.chunks_mut(WINDOW_BYTES))
-        {
-            let bytes = part.len() as u64;
-            self.ask::<()>(Question::Read(Span { address, bytes }))?;
-            let window = self.shared.window();
-            fill_pieces(part, |offset, piece| {
-                piece.copy_from_slice(&window[offset as usize..][..piece.len()]);
-                Ok(())
-            })?;
-        }
+            .zip(copy.chunks_mut(WINDOW_BYTES));
+        let fetched = parts.map(|(address, part)| {
+            let (bytes, window) = (part.len() as u64, free.recv()?);
+            let span = Span { address, bytes };
+            self.ask::<()>(Question::Read(Transfer { span, window }))?;
+            Ok((window, part))
+        });
+        let copy_out = |(window, part): (u32, &mut [u8]), (): &mut ()| {
+            part.copy_from_slice(&self.shared.window(window)[..part.len()]);
+            Ok(release.send(window)?)
+        };
+        in_order(fetched, copy_out, Ok)?;
         Ok(copy)
     }
 }

@@ -43,9 +43,9 @@ impl Shared {
         unsafe { &*self.mapping.as_ptr().cast() }
     }
 
-    /// What the last `Read` gave. It must not be kept until the next.
-    pub fn window(&self) -> &[u8] {
+    /// What the last `Read` into this window gave. It must not be kept until the next.
+    pub fn window(&self, index: u32) -> &[u8] {
         // SAFETY: one launch is questioned at a time, and its shim writes only while it answers a `Read`.
-        unsafe { &*self.board().window.get() }
+        unsafe { &*self.board().windows[index as usize].get() }
     }
 }

@@ -16,6 +16,7 @@ use std::fs::File;
 use std::io::Write as _;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::thread;
 
 const BEFORE: &str = "before.data";
 const AFTER: &str = "after.data";
@@ -123,8 +124,13 @@ impl RecordingWriter {
     }
 
     fn add_states(&mut self, address: u64, before: &[u8], after: &[u8]) -> Result<()> {
-        self.before.add(address, None, before)?;
-        self.after.add(address, Some(before), after)
+        // Writing takes longer than compressing, and a file system takes one write to a file at a time.
+        thread::scope(|scope| {
+            let first = thread::Builder::new()
+                .spawn_scoped(scope, || self.before.add(address, None, before))?;
+            self.after.add(address, Some(before), after)?;
+            first.join().expect("the writer does not panic")
+        })
     }
 
     /// What the program did to an allocation or a variable between two launches: `left` is how the earlier one left

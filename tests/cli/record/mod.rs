@@ -194,6 +194,15 @@ fn pointers_are_followed_through_memory_variables_and_packed_structures() {
 }
 
 #[test]
+fn an_allocation_larger_than_all_windows_is_read_whole() {
+    let desk = Desk::new();
+    desk.record("", "size=19 stripes add=1").exits(0);
+    assert_eq!(desk.replayed(""), [1, 64]);
+    let saved = std::fs::read(desk.path("x.bin")).unwrap();
+    assert!((1..19).all(|mebibyte| saved[mebibyte << 20] == mebibyte as u8));
+}
+
+#[test]
 fn a_better_match_that_comes_later_wins() {
     let desk = Desk::new();
     desk.record("-k add --nth 2", "add_one add_one add=10 add=100 add_one")

@@ -105,6 +105,7 @@ fn a_preallocating_program_is_refused_with_its_setting() {
     record
         .arg(FOLDER.join("refused"))
         .args(["python3", SCRIPT, "jax_kernel"]);
+    record.env_remove("XLA_PYTHON_CLIENT_PREALLOCATE");
     let finished = finish(record.env("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.03")).exits(2);
     finished.complains("XLA_PYTHON_CLIENT_PREALLOCATE=false");
     assert!(!FOLDER.join("refused").exists());
