@@ -263,9 +263,7 @@ fn a_replay_that_shows_nothing_or_goes_wrong_does_not_pass() {
         .complains("replay: FAILED")
         .complains("a pointer that is hidden");
     let fault = desk.record("", "fault").exits(4).reports("status 700");
-    fault.complains(
-        "no result, because in the program the kernel failed with CUDA_ERROR_ILLEGAL_ADDRESS",
-    );
+    fault.complains("no result: the kernel failed with CUDA_ERROR_ILLEGAL_ADDRESS");
     let stuck = desk
         .record("--timeout 0.1", "wait")
         .exits(124)
