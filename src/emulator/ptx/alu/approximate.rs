@@ -1,7 +1,7 @@
 //! The instructions with `.approx` or `.full`.
 //!
-//! The hardware reads these functions from tables. Here each is worked out in full, and the steps that the assembler puts
-//! around it are the same. So limits, overflows and special values are the GPU's, and only the last bits differ.
+//! The hardware reads these functions from tables. Here each is worked out in full, with the steps that the assembler
+//! puts around it. So limits, overflows and special values are the GPU's, and only the last bits differ.
 
 use super::float::{canonical, double, flushed_if, with_payload};
 use super::half::{Format, on_both};

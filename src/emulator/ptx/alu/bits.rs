@@ -225,24 +225,23 @@ pub fn field(cx: &mut Lowering, ty: Ty) -> Lowered {
         }
         ("bmsk", B32) => {
             let mask = count_mask(cx)?;
-            cx.apply_rarely(ty, &[U32; 2], move |[start, length, _]| {
-                ones(start as u32 & mask, length as u32 & mask).into()
-            })
+            cx.apply(ty, &[U32; 2], ones(mask))
         }
         _ => refuse(ty),
     }
 }
 
-#[inline(always)]
-fn ones(start: u32, length: u32) -> u32 {
-    (!u32::MAX.unbounded_shl(length)).unbounded_shl(start)
+/// A run of ones, from the bits of its start and its length that `mask` has.
+fn ones(mask: u32) -> Operation {
+    binary(move |start: u32, length: u32| {
+        (!u32::MAX.unbounded_shl(length & mask)).unbounded_shl(start & mask)
+    })
 }
 
 fn insert(cx: &mut Lowering, ty: Ty) -> Lowered {
     let [field, base, start, length] = cx.values([ty, ty, Ty::U32, Ty::U32])?;
     if ty == Ty::B32 {
-        let mask = binary(|start: u32, length: u32| ones(start & 0xff, length & 0xff));
-        let mask = cx.step(mask, &[start.row, length.row]);
+        let mask = cx.step(ones(0xff), &[start.row, length.row]);
         let moved = binary(|field: u32, start: u32| field.unbounded_shl(start & 0xff));
         let moved = cx.step(moved, &[field.row, start.row]);
         return cx.finish(ty, by_truth_table(0xca), &[mask, moved, base.row]);

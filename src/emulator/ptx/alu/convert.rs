@@ -1,13 +1,11 @@
 //! `cvt` among integers, singles and doubles, and from the formats of 16 bits. Those to an integer saturate.
 
-use super::float::{
-    self, ROUNDINGS, canonical, double, flushed_if, flushed_result, single, within_unit,
-};
+use super::float::{self, canonical, double, flushed_if, flushed_result, single, within_unit};
 use super::half::{self, Format};
 use super::integer::Words;
 use super::narrow::{self, Narrowing};
 use super::values::{Value, clamped, is_integer, low_bits, refuse};
-use crate::emulator::engine::lanes::{Operation, unary};
+use crate::emulator::engine::lanes::{Operation, plain_unary, unary};
 use crate::emulator::engine::row::RowId;
 use crate::emulator::meanings::float::{flushed, quiet, truncated};
 use crate::emulator::meanings::halves::{f32_to_bf16, f32_to_f16};
@@ -49,10 +47,11 @@ pub fn lower(cx: &mut Lowering) -> Lowered {
     if !is_plain(from) {
         return refuse(from);
     }
+    let is_inexact = to.is_float() && (!from.is_float() || to.bits() < from.bits());
     let conversion = Conversion {
         to,
         from,
-        rounding: cx.choose(&ROUNDINGS).unwrap_or(Rounding::NearestEven),
+        rounding: float::rounding(cx, is_inexact)?,
         to_whole: cx.choose(&TO_WHOLE),
         // The hardware does not flush on the way to a half.
         flushes: cx.accept("ftz") && to != Ty::F16,
@@ -107,6 +106,8 @@ impl Conversion {
             (Ty::F32, 1, false) if is_nearest => unary(|a: u32| a as f32),
             (Ty::F64, 1, true) => unary(|a: i32| f64::from(a)),
             (Ty::F64, 1, false) => unary(|a: u32| f64::from(a)),
+            (Ty::F32, _, true) if is_nearest => plain_unary(|a: i64| a as f32),
+            (Ty::F64, _, true) if is_nearest => plain_unary(|a: i64| a as f64),
             _ => return None,
         };
         let row = cx.extended(source);
@@ -157,6 +158,7 @@ impl Conversion {
                 return Some(cx.step(to_whole(Ty::F32, rounding), &[row]));
             }
             (_, _, _, true) => return None,
+            (Ty::F32, Ty::F16, None, _) => unary(|a| canonical(Format::F16.widen(a))),
             _ if flushes => return None,
             (Ty::F32, Ty::F32, Some(rounding), _) | (Ty::F64, Ty::F64, Some(rounding), _) => {
                 to_whole(self.to, rounding)
@@ -164,7 +166,7 @@ impl Conversion {
             (_, _, Some(_), _) => return None,
             (Ty::F64, Ty::F32, ..) => unary(|a: f32| f64::from(a)),
             (Ty::F32, Ty::F64, ..) => unary(|a: f64| a as f32),
-            (Ty::F32, Ty::F16, ..) => unary(|a| canonical(Format::F16.widen(a))),
+
             (Ty::F32, Ty::Bf16, ..) => {
                 return Some(half::widen(cx, Format::Bf16, source.row, 0, false));
             }

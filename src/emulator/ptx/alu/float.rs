@@ -5,7 +5,7 @@ use crate::emulator::engine::lanes::{Operation, binary, ternary, unary};
 use crate::emulator::engine::row::RowId;
 use crate::emulator::meanings::float::{Nans, extreme, flushed};
 use crate::emulator::meanings::integer::xor;
-use crate::emulator::ptx::lower::{Lowered, Lowering};
+use crate::emulator::ptx::lower::{Lowered, Lowering, malformed};
 use crate::emulator::ptx::syntax::Operand;
 use crate::emulator::ptx::types::Ty;
 use crate::emulator::real::Real;
@@ -16,12 +16,19 @@ pub const NAN: f32 = f32::from_bits(0x7fff_ffff);
 /// What arithmetic on doubles gives if no source is a NaN.
 const DOUBLE_NAN: f64 = f64::from_bits(0xfff8 << 48);
 
-pub const ROUNDINGS: [(&str, Rounding); 4] = [
-    ("rn", Rounding::NearestEven),
-    ("rz", Rounding::TowardZero),
-    ("rm", Rounding::Down),
-    ("rp", Rounding::Up),
-];
+/// Takes the rounding mode. Where none is required, the default is to nearest.
+pub fn rounding(cx: &mut Lowering, is_required: bool) -> Lowered<Rounding> {
+    let stated = cx.choose(&[
+        ("rn", Rounding::NearestEven),
+        ("rz", Rounding::TowardZero),
+        ("rm", Rounding::Down),
+        ("rp", Rounding::Up),
+    ]);
+    match stated {
+        None if is_required => malformed("needs a rounding mode, such as `.rn`"),
+        _ => Ok(stated.unwrap_or(Rounding::NearestEven)),
+    }
+}
 
 #[inline(always)]
 pub fn canonical(value: f32) -> f32 {
@@ -53,8 +60,8 @@ pub fn flushed_if(flushes: bool, value: f32) -> f32 {
     if flushes { flushed(value) } else { value }
 }
 
-/// The result of an operation whose sources may be scaled by 1 or 2. Under `.ftz` it is zero if it would be subnormal after
-/// rounding to full precision, so even if rounding to a subnormal's precision would make it normal.
+/// The result of an operation whose sources may be scaled by 1 or 2. Under `.ftz` it is zero if it would be subnormal
+/// after rounding to full precision, even if rounding to a subnormal's precision would make it normal.
 #[inline(always)]
 pub fn flushed_result(flushes: bool, scaled: impl Fn(f32) -> f32) -> f32 {
     let result = scaled(1.0);
@@ -217,7 +224,7 @@ pub fn fused_product(cx: &mut Lowering, ty: Ty) -> Lowered {
 }
 
 fn sum_or_product(cx: &mut Lowering, ty: Ty, flushes: bool) -> Lowered {
-    let rounding = cx.choose(&ROUNDINGS).unwrap_or(Rounding::NearestEven);
+    let rounding = rounding(cx, matches!(cx.name, "fma" | "mad"))?;
     let saturates = ty == Ty::F32 && cx.accept("sat");
     if rounding == Rounding::NearestEven && !flushes && !saturates {
         let is_fused = cx
@@ -294,7 +301,7 @@ fn with_modifiers(
 }
 
 fn quotient_or_root(cx: &mut Lowering, ty: Ty, flushes: bool) -> Lowered {
-    let rounding = cx.choose(&ROUNDINGS).unwrap_or(Rounding::NearestEven);
+    let rounding = rounding(cx, true)?;
     // The manual has no `.ftz` for doubles here. The assembler takes one, and ignores it.
     cx.accept("ftz");
     let is_root = cx.name == "sqrt";

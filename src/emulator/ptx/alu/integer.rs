@@ -2,7 +2,7 @@
 
 use super::values::{Value, clamped, is_integer, low_bits, refuse, require};
 use crate::emulator::engine::lanes::{
-    LaneInput, LaneOutput, Operation, Type, binary, ternary, unary,
+    LaneInput, LaneOutput, Operation, Type, binary, plain_binary, ternary, unary,
 };
 use crate::emulator::engine::row::{RowId, row};
 use crate::emulator::meanings::float::low_word;
@@ -203,15 +203,22 @@ pub fn product(cx: &mut Lowering, part: Part, factors: [Value; 2]) -> RowId {
 
 /// A quotient or a remainder by zero has all bits set.
 fn divide(cx: &mut Lowering, ty: Ty) -> Lowered {
-    let wants_rest = cx.name == "rem";
+    let (wants_rest, is_signed) = (cx.name == "rem", ty.is_signed());
     if ty.words() == 2 {
-        return cx.apply_rarely(ty, &[ty; 2], move |[a, b, _]| match b {
-            0 => -1,
-            _ if wants_rest => a % b,
-            _ => a / b,
+        let operation = plain_binary(move |a: u64, b: u64| {
+            let quotient = match b {
+                0 => return u64::MAX,
+                _ if is_signed => (a as i64).wrapping_div(b as i64) as u64,
+                _ => a / b,
+            };
+            if wants_rest {
+                a.wrapping_sub(quotient.wrapping_mul(b))
+            } else {
+                quotient
+            }
         });
+        return cx.apply(ty, &[ty; 2], operation);
     }
-    let is_signed = ty.is_signed();
     // The host has no vector division of integers. That of doubles never rounds up to the next whole number.
     let operation = binary(
         #[inline(always)]

@@ -22,16 +22,17 @@ mod values;
 mod video;
 
 pub use atomic::{Adder, OPERATIONS, atomic, atomic_named};
-pub use float::{ROUNDINGS, canonical, with_payload};
+pub use float::{canonical, rounding, with_payload};
 pub use integer::sum;
 
-use super::lower::{Lowered, Lowering, Refusal};
+use super::lower::{Lowered, Lowering, Refusal, unsupported};
 use super::syntax::{Instruction, Operand};
 use super::types::Ty;
 
 pub fn lower(cx: &mut Lowering) -> Lowered {
     let name = cx.name;
     let family: fn(&mut Lowering, Ty) -> Lowered = match name {
+        "cvt" if cx.instruction.has("rs") => return unsupported("`.rs`"),
         "cvt" => return convert::lower(cx),
         "mul" if is_fused(cx.instruction) => float::fused_product,
         "addc" | "subc" | "madc" => carry::lower,
@@ -65,6 +66,13 @@ fn is_fused(product: &Instruction) -> bool {
 }
 
 fn arithmetic(cx: &mut Lowering, ty: Ty) -> Lowered {
+    // These forms of newer processors would otherwise look malformed.
+    if let Ok(second) = cx.ty() {
+        return values::refuse(second);
+    }
+    if matches!(cx.name, "min" | "max") && ty == Ty::F32 && cx.instruction.operands.len() == 4 {
+        return unsupported("three sources");
+    }
     if cx.accept("approx") || cx.instruction.has("full") {
         return approximate::lower(cx, ty);
     }

@@ -1,10 +1,10 @@
 //! `cvt` to the formats of machine learning: pairs, `tf32` and 8 bits, with `.relu` and `.satfinite`.
 
-use super::float::{ROUNDINGS, single};
+use super::float::{rounding, single};
 use super::half::{self, Format, on_both, rectified};
 use super::values::{refuse, require};
 use crate::data::Minifloat;
-use crate::emulator::engine::lanes::{binary, unary};
+use crate::emulator::engine::lanes::{Operation, binary, unary};
 use crate::emulator::meanings::integer::pack;
 use crate::emulator::ptx::lower::{Lowered, Lowering, unsupported};
 use crate::emulator::ptx::types::Ty;
@@ -39,13 +39,13 @@ impl Narrowing {
         }
     }
 
-    fn take(cx: &mut Lowering, ty: Ty) -> Self {
-        let mut narrowing = Self::plain(ty, cx.choose(&ROUNDINGS).unwrap_or(Rounding::NearestEven));
+    fn take(cx: &mut Lowering, ty: Ty) -> Lowered<Self> {
+        let mut narrowing = Self::plain(ty, rounding(cx, true)?);
         narrowing.rectifies = cx.accept("relu");
         if cx.accept("satfinite") {
             narrowing.largest = narrowing.format.decode(narrowing.format.max_finite());
         }
-        narrowing
+        Ok(narrowing)
     }
 
     #[inline(always)]
@@ -88,7 +88,7 @@ pub fn lower(cx: &mut Lowering, to: Ty, from: Ty) -> Lowered {
     match (to, from) {
         (Ty::Tf32, Ty::F32) if cx.accept("rna") => to_tf32_ties_away(cx),
         (Ty::F16 | Ty::Bf16 | Ty::Tf32, Ty::F32) => {
-            let narrowing = Narrowing::take(cx, to);
+            let narrowing = Narrowing::take(cx, to)?;
             let shift = to.bits() - narrowing.format.bits();
             cx.apply_rarely(to, &[from], move |[a, ..]| {
                 (narrowing.of(single(a).into()) << shift).into()
@@ -116,7 +116,7 @@ fn to_tf32_ties_away(cx: &mut Lowering) -> Lowered {
 
 /// The first source goes to the upper half.
 fn to_halves(cx: &mut Lowering, to: Ty) -> Lowered {
-    let narrowing = Narrowing::take(cx, to);
+    let narrowing = Narrowing::take(cx, to)?;
     let is_plain = narrowing.rounding == Rounding::NearestEven && narrowing.largest.is_infinite();
     let Some(format) = Format::of(to).filter(|_| is_plain) else {
         let each = move |bits| narrowing.of(single(bits).into());
@@ -135,7 +135,7 @@ fn to_halves(cx: &mut Lowering, to: Ty) -> Lowered {
 
 fn to_bytes(cx: &mut Lowering, to: Ty, from: Ty) -> Lowered {
     require(from, &[Ty::F32, Ty::F16x2, Ty::Bf16x2])?;
-    let narrowing = Narrowing::take(cx, to);
+    let narrowing = Narrowing::take(cx, to)?;
     if narrowing.rounding != Rounding::NearestEven {
         return unsupported("that rounding");
     }
@@ -146,26 +146,48 @@ fn to_bytes(cx: &mut Lowering, to: Ty, from: Ty) -> Lowered {
         }
         None => cx.values([from; 2])?.map(|it| it.row),
     };
-    let operation = binary(
-        #[inline(always)]
-        move |a, b| narrowing.nearest(a) << 8 | narrowing.nearest(b),
-    );
+    let operation = match to {
+        Ty::E4m3x2 => byte_pair::<true>(narrowing),
+        _ => byte_pair::<false>(narrowing),
+    };
     cx.finish(to, operation, &sources)
 }
 
-/// Every such number is a half too.
+/// The format must be a constant for the loop to be vectorised.
+fn byte_pair<const IS_E4M3: bool>(narrowing: Narrowing) -> Operation {
+    binary(
+        #[inline(always)]
+        move |a, b| {
+            let format = if IS_E4M3 {
+                Minifloat::E4M3
+            } else {
+                Minifloat::E5M2
+            };
+            let narrowing = Narrowing {
+                format,
+                ..narrowing
+            };
+            narrowing.nearest(a) << 8 | narrowing.nearest(b)
+        },
+    )
+}
+
+/// Every such number is a half too. An `e5m2` is the upper byte of one, and an `e4m3` has an exponent bit less.
 fn from_bytes(cx: &mut Lowering, from: Ty) -> Lowered {
     cx.accept("rn");
-    let (format, rectifies) = (format_of(from), cx.accept("relu"));
+    let (is_e4m3, rectifies) = (from == Ty::E4m3x2, cx.accept("relu"));
+    let (shift, scale) = if is_e4m3 { (7, 256.0) } else { (8, 1.0) };
     let operation = unary(
         #[inline(always)]
         move |bytes: u32| {
             on_both(
-                [bytes & 0xff | (bytes >> 8 & 0xff) << 16; 3],
+                [pack(bytes, bytes >> 8); 3],
                 #[inline(always)]
                 |byte, _, _| {
-                    let value = format.decode((byte & 0xff).into()) as f32;
-                    Format::F16.narrow(if rectifies { rectified(value) } else { value })
+                    let value =
+                        scale * Format::F16.widen((byte & 0x80) << 8 | (byte & 0x7f) << shift);
+                    let half = Format::F16.narrow(if rectifies { rectified(value) } else { value });
+                    if byte & 0x7f == 0x7f { half::NAN } else { half }
                 },
             )
         },

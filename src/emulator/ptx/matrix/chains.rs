@@ -5,10 +5,9 @@ use crate::emulator::engine::instruction::Kind;
 use crate::emulator::engine::registers::Rows;
 use crate::emulator::engine::row::{Row, RowId};
 use crate::emulator::meanings::halves::{f16_to_f32, f32_to_f16};
-use crate::emulator::ptx::alu::{ROUNDINGS, canonical, with_payload};
+use crate::emulator::ptx::alu::{canonical, rounding, with_payload};
 use crate::emulator::ptx::lower::{Lowered, Lowering, malformed};
 use crate::emulator::ptx::types::Ty;
-use crate::emulator::rounding::Rounding;
 use crate::vectors::Portable;
 use std::array::from_fn;
 
@@ -33,7 +32,7 @@ pub fn doubles(cx: &mut Lowering, Shape { m, n, k }: Shape) -> Lowered {
     if !matches!((m, n, k), (8, 8, 4) | (16, 8, 4 | 8 | 16)) {
         return malformed("has a shape that doubles lack");
     }
-    let rounding = cx.choose(&ROUNDINGS).unwrap_or(Rounding::NearestEven);
+    let rounding = rounding(cx, false)?;
     let ([d, a, b, c], count) = (cx.operands()?, |elements| register_count(elements, Ty::F64));
     let a = sources(cx, a, count(m * k), Ty::F64)?;
     let b = sources(cx, b, count(n * k), Ty::F64)?;
