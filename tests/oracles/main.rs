@@ -7,6 +7,7 @@ mod cuda;
 mod decoder;
 mod differential;
 mod handwritten;
+mod hardware;
 mod inputs;
 mod instructions;
 mod operands;
@@ -27,6 +28,7 @@ fn main() {
         triton::trials(),
         handwritten::trials(),
         random::trials(),
+        hardware::trials(),
         instructions::trials(),
         snippets::trials(),
         rocrand::trials(),
