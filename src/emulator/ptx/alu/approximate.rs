@@ -3,7 +3,7 @@
 //! The hardware reads these functions from tables. Here each is worked out in full, with the steps that the assembler
 //! puts around it. So limits, overflows and special values are the GPU's, and only the last bits differ.
 
-use super::float::{canonical, double, flushed_if, with_payload};
+use super::float::{canonical, double, flushed_if, square_root, with_payload};
 use super::half::{Format, on_both};
 use super::narrow::Narrowing;
 use super::values::refuse;
@@ -63,7 +63,7 @@ fn on_singles(name: &str, flushes: bool) -> Option<Operation> {
     }
     Some(match name {
         "rcp" => with(flushes, f32::recip),
-        "sqrt" => with(flushes, f32::sqrt),
+        "sqrt" => with(flushes, square_root),
         "rsqrt" => with(flushes, |a| f64::from(a).sqrt().recip() as f32),
         "ex2" => with(
             flushes,

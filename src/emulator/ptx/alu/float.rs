@@ -35,6 +35,16 @@ pub fn canonical(value: f32) -> f32 {
     if value.is_nan() { NAN } else { value }
 }
 
+/// The optimiser turns `canonical(value.sqrt())` into a bare square root, whose NaN is the host's.
+#[inline(always)]
+pub fn square_root(value: f32) -> f32 {
+    if value >= 0.0 {
+        value.abs().sqrt().copysign(value)
+    } else {
+        NAN
+    }
+}
+
 /// The result, unless it is a NaN. Then it is the first source that is one.
 #[inline(always)]
 pub fn with_payload(result: f64, [first, second, third]: [f64; 3]) -> f64 {
@@ -328,7 +338,7 @@ fn quotient_or_root(cx: &mut Lowering, ty: Ty, flushes: bool) -> Lowered {
         (Rounding::NearestEven, Ty::F32, false) => binary(move |a, b| {
             canonical(flushed_result(flushes, |scale| scale * read(a) / read(b)))
         }),
-        (Rounding::NearestEven, Ty::F32, true) => unary(move |a| canonical(read(a).sqrt())),
+        (Rounding::NearestEven, Ty::F32, true) => unary(move |a| square_root(read(a))),
         (Rounding::NearestEven, _, false) => binary(|a: f64, b| with_payload(a / b, [a, b, b])),
         (Rounding::NearestEven, _, true) => unary(|a: f64| with_payload(a.sqrt(), [a; 3])),
         _ => {
