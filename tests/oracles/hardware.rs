@@ -34,6 +34,15 @@ pub fn trials() -> Vec<Trial> {
             has_python,
             || check("programs", &["--every=25", "--flag=--check"]),
         ),
+        tools::trial(
+            "hardware::pipelines_under_check",
+            "python",
+            has_python,
+            || {
+                (["clusters", "copies", "wgmma"].iter())
+                    .try_for_each(|group| check(group, &["--every=7", "--flag=--check"]))
+            },
+        ),
     ];
     for table in fs::read_dir(format!("{FOLDER}/answers")).unwrap() {
         let group = table

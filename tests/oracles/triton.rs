@@ -3,7 +3,7 @@
 use crate::tools::{self, HAVE_LLVM, KERNELS};
 use crate::{decoder, support};
 use libtest_mimic::Trial;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
@@ -47,9 +47,16 @@ pub fn trials() -> Vec<Trial> {
         PACKAGE.is_some(),
         prints_and_asserts,
     );
+    let nvidia = ["sm_80", "sm_90a"].map(|processor| {
+        let name = format!("triton::{processor}");
+        tools::trial(name, "triton", PACKAGE.is_some(), move || {
+            check_nvidia(processor)
+        })
+    });
     TARGETS
         .map(trial)
         .into_iter()
+        .chain(nvidia)
         .chain([parted, prints])
         .collect()
 }
@@ -84,7 +91,8 @@ fn prints_and_asserts() -> Result<(), String> {
     Ok(())
 }
 
-fn check(processor: &str, wave: u32) -> Result<(), String> {
+/// The arguments of `offload run`, a line for each kernel.
+fn launches(processor: &str, wave: u32) -> Result<String, String> {
     let mut command = Command::new("python3");
     command
         .arg(format!("{KERNELS}/triton_kernels.py"))
@@ -93,13 +101,47 @@ fn check(processor: &str, wave: u32) -> Result<(), String> {
     command.env("TRITON_CACHE_DIR", tools::cache_dir().join("triton-cache"));
     let launches = String::from_utf8(tools::output(&mut command)?).unwrap();
     assert!(launches.lines().count() >= 4, "too few kernels: {launches}");
-    tools::none_of(launches.lines().filter_map(|launch| {
+    Ok(launches)
+}
+
+fn check(processor: &str, wave: u32) -> Result<(), String> {
+    tools::none_of(launches(processor, wave)?.lines().filter_map(|launch| {
         let finished = support::run(&format!("offload run {launch} -d emu --check"));
         if finished.code != Some(0) {
             return Some(finished.to_string());
         }
         decoder::compare(launch.split(' ').next()?.as_ref(), processor, wave).err()
     }))
+}
+
+fn check_nvidia(processor: &str) -> Result<(), String> {
+    let launches = launches(processor, 32)?;
+    for launch in launches.lines() {
+        support::run(&format!("offload run {launch} -d emu --check")).exits(0);
+    }
+    let waits = [
+        ("flash", "cp.async.wait_group", "//"),
+        ("flash", "wgmma.wait_group", "//"),
+        ("tma", "mbarrier.try_wait", "setp.eq.u32 complete, 0, 0; //"),
+    ];
+    let count = if processor == "sm_80" { 1 } else { waits.len() };
+    for (kernel, wait, replacement) in &waits[..count] {
+        let launch = (launches.lines()).find(|it| it.contains(&format!("/{kernel}-out.npy")));
+        let (image, words) = launch.unwrap().split_once(' ').unwrap();
+        let (image, folder) = (Path::new(image), tempfile::tempdir().unwrap());
+        let mutant = folder.path().join(image.file_name().unwrap());
+        let text = std::fs::read_to_string(image).unwrap();
+        std::fs::write(&mutant, text.replace(wait, replacement)).unwrap();
+        std::fs::copy(image.with_extension("json"), mutant.with_extension("json")).unwrap();
+        std::fs::copy(image.with_extension("ttir"), mutant.with_extension("ttir")).unwrap();
+        support::run(&format!(
+            "offload run {} {words} -d emu --check",
+            mutant.display()
+        ))
+        .exits(1)
+        .reports("missing-wait");
+    }
+    Ok(())
 }
 
 /// The fixtures have no line information, which is all that shows such a binary to be Triton's.

@@ -158,7 +158,9 @@ def emit(name, kernel, grid, expected, arguments, tolerance="", **constants):
     for index, value in enumerate([np.zeros_like(expected), *arguments]):
         parameter = kernel.arg_names[index]
         if parameter in tiles:
-            signature[parameter] = f"tensordesc<{TYPES[value.dtype.name]}{tiles[parameter]}>"
+            signature[parameter] = (
+                f"tensordesc<{TYPES[value.dtype.name]}{tiles[parameter]}>"
+            )
             np.save(folder / f"{name}-{parameter}.npy", value)
             words.append(f"{parameter}:@{folder}/{name}-{parameter}.npy")
         elif isinstance(value, np.ndarray):
@@ -188,8 +190,7 @@ def emit(name, kernel, grid, expected, arguments, tolerance="", **constants):
         "--grid",
         grid,
         *words,
-        f"--expect out=@{folder}/{name}-expected.npy",
-        tolerance,
+        f"--expect out=@{folder}/{name}-expected.npy {tolerance}".strip(),
     )
 
 
@@ -329,8 +330,10 @@ def emit_pipelines():
     )
 
     q, key, v = (normal(128, 64, dtype=np.float16) for _ in range(3))
-    scores = np.where(np.tri(128), q.astype(np.float64) @ key.T * 0.125, -np.inf)
-    attended = (softmax_of(scores) @ v).astype(np.float16)
+    scores = q.astype(np.float64) @ key.T * 0.125
+    attended = (softmax_of(np.where(np.tri(128), scores, -np.inf)) @ v).astype(
+        np.float16
+    )
     flash = [attended, [q, key, v, 128], "--atol 2e-3"]
     emit("flash", triton_pipelines.flash, "2", *flash, TILE=64, STEP=32, WIDTH=64)
     if target.arch < 90:
@@ -345,6 +348,7 @@ def emit_pipelines():
         kernel = triton_pipelines.own_maps_matmul
         emit(f"tma-{name}", kernel, grid, *sums, **sizes, ROLES=roles)
     tiled = triton_pipelines.tiled_flash
+    flash[0] = (softmax_of(scores) @ v).astype(np.float16)
     emit("flash-roles", tiled, "1", *flash, TILE=128, STEP=32, WIDTH=64)
 
 

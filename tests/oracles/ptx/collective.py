@@ -1,6 +1,7 @@
 """The groups of cases that a warp, a warpgroup or a cluster runs as a whole."""
 
 from functools import cache
+from itertools import accumulate
 
 import copies
 import tensor_cores
@@ -28,3 +29,19 @@ def batch(group, names):
     for name in names:
         cases(group)[name](made)
     return made
+
+
+def run(launch, group, names):
+    """For each case, one column with all its results."""
+    made = batch(group, names)
+    operands, ends = made.operands(), list(accumulate(size // 8 for size in made.sizes))
+    arguments = [
+        f"{len(operands)}xu8=@operands",
+        f"results:{ends[-1]}xu64=0",
+        f"{1024 * len(names)}xu8=0",
+    ]
+    grid = ",".join(map(str, made.grid))
+    words = launch(made.text(), operands, arguments, grid, made.block)
+    return {
+        name: [words[start:end]] for name, start, end in zip(names, [0, *ends], ends)
+    }

@@ -17,6 +17,7 @@ INTRODUCTION = """\
 A spelling is a name with its modifiers and types. For each that is counted here, the emulator gives the bits that
 an H100 or H200 gave, or for `.approx` and `.full` stays within the manual's bounds.
 [PTX arithmetic](ptx-arithmetic.md) has the method and the details.
+[Tensor cores, copies and clusters](ptx-hopper.md#how-it-is-held-to-a-gpu) are counted on their own page.
 
 This page is generated from the GPU's answers: `OFFLOAD_UPDATE=1 tests/oracles/ptx/coverage.py`.
 """

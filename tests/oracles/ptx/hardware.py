@@ -17,9 +17,11 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import bounds
+import collective
 import programs
 from operands import column
 from spellings import BLOCK, Kernel, accepted, candidates, columns, kinds
@@ -82,6 +84,8 @@ def launch(options, device, text, operands, arguments, grid, block):
 
 def run_batch(options, device, group, cases):
     """For each case, a column for each of its results."""
+    if group in collective.GROUPS:
+        return collective.run(partial(launch, options, device), group, cases)
     if group == "programs":
         lanes, text = programs.THREADS, programs.module([int(seed) for seed in cases])
         arguments = [
@@ -119,6 +123,7 @@ def run_batch(options, device, group, cases):
 def run(options, device, group, cases):
     """A batch that cannot be run is reported, and has no results."""
     size, results = 20 if group == "programs" else 200, {}
+    size = collective.BATCH if group in collective.GROUPS else size
     batches = [cases[start : start + size] for start in range(0, len(cases), size)]
     with ProcessPoolExecutor(options.jobs) as pool:
         for batch, job in [
@@ -166,11 +171,12 @@ def check(options, group, cases):
 
 def spell(_, group, __):
     recorded = table(group)
-    cases = (
-        map(str, programs.SEEDS)
-        if group == "programs"
-        else accepted(candidates()[group])
-    )
+    if group in collective.GROUPS:
+        cases = collective.cases(group)
+    elif group == "programs":
+        cases = map(str, programs.SEEDS)
+    else:
+        cases = accepted(candidates()[group])
     save(group, {case: recorded.get(case, UNRECORDED) for case in cases})
     return []
 
@@ -224,7 +230,7 @@ def main():
     parser.add_argument(
         "groups",
         nargs="*",
-        help="those of spellings.txt, or `programs`; by default all",
+        help="those of spellings.txt or collective.py, or `programs`; by default all",
     )
     parser.add_argument(
         "--offload",
@@ -261,7 +267,7 @@ def main():
     if options.command != "compare" and options.lanes != parser.get_default("lanes"):
         parser.error("only `compare` takes --lanes")
     has_failed = False
-    for group in options.groups or [*candidates(), "programs"]:
+    for group in options.groups or [*candidates(), *collective.GROUPS, "programs"]:
         cases = [
             case
             for case, digest in table(group).items()

@@ -4,9 +4,26 @@ import random
 import struct
 from functools import cache
 
-BITS = {"f64": 64, "f32": 32, "tf32": 32, "s32": 32, "f16": 16, "bf16": 16, "e4m3": 8, "e5m2": 8}
+BITS = {
+    "f64": 64,
+    "f32": 32,
+    "tf32": 32,
+    "s32": 32,
+    "f16": 16,
+    "bf16": 16,
+    "e4m3": 8,
+    "e5m2": 8,
+}
 BITS |= {"s8": 8, "u8": 8, "s4": 4, "u4": 4, "b1": 1}
-EXPONENT_BITS = {"f64": 11, "f32": 8, "tf32": 8, "f16": 5, "bf16": 8, "e4m3": 4, "e5m2": 5}
+EXPONENT_BITS = {
+    "f64": 11,
+    "f32": 8,
+    "tf32": 8,
+    "f16": 5,
+    "bf16": 8,
+    "e4m3": 4,
+    "e5m2": 5,
+}
 
 # A pool has this many bytes in each of the moods of `number`.
 MOODS, MOOD_BYTES = 8, 8192
@@ -34,7 +51,9 @@ def number(draw, kind, mood):
     # Ties, for what rounds to tf32.
     if kind == "f32" and luck % 16 == 3:
         fraction = fraction >> 13 << 13 | 0x1000
-    return ((sign * (mood != 6)) << exponent_bits | min(max(exponent, 0), top)) << fraction_bits | fraction
+    return (
+        (sign * (mood != 6)) << exponent_bits | min(max(exponent, 0), top)
+    ) << fraction_bits | fraction
 
 
 @cache
@@ -43,15 +62,22 @@ def pool(kind):
     draw, words = random.Random(kind).getrandbits, MOODS * MOOD_BYTES // 4
     if kind in EXPONENT_BITS:
         count = 8 * MOOD_BYTES // BITS[kind]
-        values = [number(draw, kind, mood) for mood in range(MOODS) for _ in range(count)]
+        values = [
+            number(draw, kind, mood) for mood in range(MOODS) for _ in range(count)
+        ]
         return b"".join(value.to_bytes(BITS[kind] // 8, "little") for value in values)
     if kind in ("pairs", "singles"):
         valid = [4, 8, 9, 12, 13, 14] if kind == "pairs" else [4, 14]
-        return bytes(valid[draw(8) % len(valid)] | valid[draw(8) % len(valid)] << 4 for _ in range(4 * words))
+        return bytes(
+            valid[draw(8) % len(valid)] | valid[draw(8) % len(valid)] << 4
+            for _ in range(4 * words)
+        )
     values = [draw(32) for _ in range(words)]
     if kind == "s32":
         # Half of them are near a limit, for sums that saturate.
-        values = [value if value & 1 else (2**31 + value % 2**15 - 2**14) for value in values]
+        values = [
+            value if value & 1 else (2**31 + value % 2**15 - 2**14) for value in values
+        ]
     return struct.pack(f"<{words}I", *values)
 
 
@@ -100,7 +126,10 @@ setp.eq.u32 %first, %thread, 0;
 
     def fill(self, kind, start, size):
         """Copies from the group's mood of a pool to the tile, round and round."""
-        text, step = "mad.wide.u32 %x, %thread, 16, %in; mad.lo.u32 %u, %thread, 16, %tile;\n", 16 * self.block
+        text, step = (
+            "mad.wide.u32 %x, %thread, 16, %in; mad.lo.u32 %u, %thread, 16, %tile;\n",
+            16 * self.block,
+        )
         for at in range(0, size, step):
             text += f"ld.global.v4.b32 {{%r0,%r1,%r2,%r3}}, [%x+{self.pool(kind) + at % MOOD_BYTES}];"
             text += f"st.shared.v4.b32 [%u+{start + at}], {{%r0,%r1,%r2,%r3}};\n"
@@ -108,7 +137,9 @@ setp.eq.u32 %first, %thread, 0;
 
     def dump(self, to, size):
         """Copies from the tile to the results."""
-        text = "mad.wide.u32 %x, %thread, 16, %out; mad.lo.u32 %u, %thread, 16, %tile;\n"
+        text = (
+            "mad.wide.u32 %x, %thread, 16, %out; mad.lo.u32 %u, %thread, 16, %tile;\n"
+        )
         for at in range(0, size, 16 * self.block):
             text += f"ld.shared.v4.b32 {{%r0,%r1,%r2,%r3}}, [%u+{at}];"
             text += f"st.global.v4.b32 [%x+{to + at}], {{%r0,%r1,%r2,%r3}};\n"

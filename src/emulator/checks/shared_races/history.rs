@@ -105,7 +105,10 @@ impl History {
     /// The earlier accesses that `event` races with. `is_silent` is set for a write that changes nothing.
     #[inline(always)]
     pub fn conflicts(&self, event: Event, known: &Clock, is_silent: bool) -> [Option<Event>; 4] {
-        let unordered = |earlier: &Event| !earlier.precedes(known);
+        // An asynchronous access is not ordered before its own wave's, and may meet its own record.
+        let is_itself =
+            |earlier: &Event| (earlier.time, earlier.agent) == (event.time, event.agent);
+        let unordered = |earlier: &Event| !earlier.precedes(known) && !is_itself(earlier);
         let among = |latest: Latest| latest.0.into_iter().find(unordered);
         let is_author = |event: &Event| self.authors & event.author() != 0;
         // Either read may be the one whose value matters.

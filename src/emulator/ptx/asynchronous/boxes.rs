@@ -5,7 +5,7 @@ use super::{invalid, misaligned};
 use crate::arch::tensor_map::{Element, Fill, Interleave, TensorMap};
 use crate::emulator::ptx::alu;
 use crate::emulator::ptx::types::Ty;
-use crate::finding::Finding;
+use crate::finding::{Finding, FindingKind};
 
 /// What a box's address in shared memory must be a multiple of. A swizzle's pattern goes by these lines too.
 const LINE_BYTES: u32 = 128;
@@ -45,7 +45,8 @@ impl TensorBox {
             )
         } else if start % i64::from(PIECE_BYTES) != 0 {
             format!(
-                "a tensor copy's innermost coordinate is {}, which is {start} bytes and must be a multiple of {PIECE_BYTES}",
+                "a tensor copy's innermost coordinate is {}, which is {start} bytes \
+                 and must be a multiple of {PIECE_BYTES}",
                 corner[0]
             )
         } else if !is_loaded && corner.iter().any(|&coordinate| coordinate < 0) {
@@ -70,6 +71,18 @@ impl TensorBox {
             });
         };
         Err(invalid(problem).into())
+    }
+
+    /// A store skips what lies outside the tensor, so a box far too large would not fault by itself.
+    pub fn fitting(self, shared_bytes: u32) -> Result<Self, Box<Finding>> {
+        if self.bytes() <= shared_bytes.into() {
+            return Ok(self);
+        }
+        let message = format!(
+            "a tensor's box has {} bytes, and the group has {shared_bytes} of shared memory",
+            self.bytes()
+        );
+        Err(Finding::new(FindingKind::SharedOutOfBounds, message).into())
     }
 
     pub fn bytes(&self) -> u64 {

@@ -257,7 +257,9 @@ impl Bulk {
                 let corner =
                     Vec::from_iter(coordinates.iter().map(|&row| warp.row(row)[lane] as i32));
                 let tensor = maps::read(warp.global_address(map, lane), spaces)
-                    .and_then(|map| TensorBox::new(map, corner, near, is_inward))
+                    .and_then(|map| {
+                        TensorBox::new(map, corner, near, is_inward)?.fitting(spaces.shared.allowed)
+                    })
                     .and_then(|tensor| Ok((tensor.adapt(route, reduction)?, tensor)));
                 let (route, tensor) = tensor.or_else(|finding| warp.fault(1 << lane, *finding))?;
                 // A store writes all 16 bytes of a piece that begins inside the tensor, as an H100's does.

@@ -36,7 +36,8 @@ fn in_shared<'a>(offset: u32, spaces: &'a mut Spaces) -> Found<&'a mut [u8; BYTE
     let allowed = spaces.shared.allowed;
     let rest = spaces.shared.bytes[..allowed as usize].get_mut(offset as usize..);
     rest.and_then(<[u8]>::first_chunk_mut).ok_or_else(|| {
-        let message = format!("a tensor map at shared-memory address {offset} is out of bounds: the group has {allowed} bytes");
+        let message =
+            format!("a tensor map at shared-memory address {offset} passes the end, at {allowed}");
         Finding::new(FindingKind::SharedOutOfBounds, message).into()
     })
 }
@@ -44,7 +45,9 @@ fn in_shared<'a>(offset: u32, spaces: &'a mut Spaces) -> Found<&'a mut [u8; BYTE
 /// The map that a copy names.
 pub fn read(address: u64, spaces: &mut Spaces) -> Found<TensorMap> {
     if address >> 32 == SHARED_APERTURE >> 32 {
-        return Err(invalid("a copy's tensor map is in shared memory: copy it to global memory with `tensormap.cp_fenceproxy`").into());
+        let message = "a copy's tensor map is in shared memory: \
+                       copy it to global memory with `tensormap.cp_fenceproxy`";
+        return Err(invalid(message).into());
     } else if !address.is_multiple_of(ALIGNMENT as u64) {
         return Err(misaligned("a tensor map", address, ALIGNMENT as u32).into());
     }

@@ -93,8 +93,7 @@ fn explain([address, bits]: [u64; 2]) -> String {
     let state = State::of(bits);
     let bytes = counted(state.bytes.unsigned_abs(), "byte");
     let arrivals = counted(state.expected as u64, "arrival");
-    let arrivals =
-        (state.pending > 0).then(|| format!("lacks {} of its {arrivals}", state.pending));
+    let arrivals = (state.pending > 0).then(|| format!("lacks {} of {arrivals}", state.pending));
     let bytes = match state.bytes {
         0 => None,
         1.. => Some(format!("expects {bytes} that no copy has delivered")),
@@ -132,7 +131,9 @@ impl Barrier {
                     bias: offset,
                 },
             );
-            shared::announce(Portable, &access, &warp.lanes(lanes), offsets, spaces)?;
+            // The lanes of a warp come to one barrier as one.
+            let first = lanes & lanes.wrapping_neg();
+            shared::announce(Portable, &access, &warp.lanes(first), offsets, spaces)?;
         }
         let bits = u64::from_le_bytes(spaces.shared.bytes.as_chunks().0[(offset / BYTES) as usize]);
         let barrier = Self {
@@ -144,7 +145,9 @@ impl Barrier {
             _ => barrier.fault(
                 warp,
                 lanes,
-                &format!("is not initialised: `mbarrier.init`, with a count from 1 to {MOST}, and a barrier come first"),
+                &format!(
+                    "is not initialised: first come `mbarrier.init`, of 1 to {MOST}, and a barrier"
+                ),
             ),
         }
     }

@@ -31,6 +31,9 @@ pub fn lower(cx: &mut Lowering) -> Lowered {
         "getctarank" => cluster::rank_of_address(cx),
         // Every proxy sees one memory, registers are never short, and one launch runs at a time.
         "fence" | "membar" if has("proxy") || has("mbarrier_init") => ignore(cx, Kind::Fence),
+        "fence" if has("sync_restrict::shared::cta") || has("sync_restrict::shared::cluster") => {
+            ignore(cx, Kind::Fence)
+        }
         "setmaxnreg" | "griddepcontrol" => ignore(cx, Kind::Other),
         _ => Err(Refusal::Opcode),
     }
