@@ -15,8 +15,7 @@ use super::verify::readback::read_back;
 use super::verify::{evidence, save, stopped};
 use crate::backends::Device;
 use crate::data::Tolerance;
-use crate::data::parallel;
-use crate::data::parallel::pieces;
+use crate::data::parallel::{self, pieces};
 use crate::fail;
 use crate::finding::Completion;
 use anyhow::{Context as _, Result, ensure};
@@ -248,7 +247,7 @@ impl Checker<'_> {
             }
         }
         // Runs that all met an `--expect` of a change have shown something already.
-        if other.is_some() || !self.expects_change {
+        if self.outcome.result_checked && (other.is_some() || !self.expects_change) {
             self.outcome.add_findings(comparer.empty_checks()?, "");
         }
         Ok(())
@@ -258,6 +257,7 @@ impl Checker<'_> {
     fn launch_main(&mut self, plan: &Plan, outputs: &mut Outputs) -> Result<Completion> {
         let (outcome, compares) = (&mut self.outcome, self.job.compares_runs());
         let has_expectations = plan.buffers.iter().any(Buffer::is_checked);
+        let ignores_all = !plan.buffers.is_empty() && plan.buffers.iter().all(|it| it.is_ignored);
         self.context
             .launch(plan, |instance, device, mut completion| {
                 outcome.add_run(instance, &mut completion);
@@ -280,7 +280,7 @@ impl Checker<'_> {
                 }
                 completion.findings.extend(results.findings);
                 self.expects_change = results.expects_change;
-                outcome.result_checked = has_expectations || compares;
+                outcome.result_checked = (has_expectations || compares) && !ignores_all;
                 if is_first {
                     outcome.buffers = results.buffers;
                 }

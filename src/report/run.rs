@@ -185,7 +185,7 @@ impl Outcome {
         }
         passed.extend(self.against.is_some().then(|| "both sides agree".into()));
         passed.extend((self.runs > 1).then(|| format!("{} runs agree", self.runs)));
-        let mut line = if passed.is_empty() {
+        let mut line = if !self.result_checked {
             let who = if self.launches.len() > 1 {
                 "kernels"
             } else {

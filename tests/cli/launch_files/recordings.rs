@@ -106,7 +106,7 @@ fn a_launch_that_changed_nothing_shows_nothing() {
     emulate(&folder.at(""))
         .exits(1)
         .says("the recorded launch changed none of the memory");
-    emulate(&format!("{} --ignore all", folder.at("")))
+    emulate(&format!("{} --ignore all --repeat 2", folder.at("")))
         .exits(0)
         .says("no result was checked");
     // Nor does a check that leaves out all that changed.
