@@ -85,7 +85,7 @@ _offload() {
             return 0
             ;;
         offload__subcmd__bench)
-            opts="-k -d -h --kernel --with --device --timeout --dry-run --sweep --grid --block --dyn-shared --cluster --cooperative --stack --jobs --buffer --global --seed --view --max-size --print --save --expect --ignore --rtol --atol --ulp --against --against-device --repeat --check --profile --trace --num-teams --thread-limit --trip-count --dyn-shared-fallback --launch-env --cache --samples --max-time --bytes --flops --ops --baseline --max-slowdown --csv --json --help"
+            opts="-k -d -h --kernel --with --device --timeout --dry-run --sweep --grid --block --dyn-shared --cluster --cooperative --stack --jobs --buffer --global --seed --view --poison --max-size --print --save --expect --ignore --rtol --atol --ulp --against --against-device --repeat --check --profile --trace --num-teams --thread-limit --trip-count --dyn-shared-fallback --launch-env --cache --samples --max-time --bytes --flops --ops --baseline --max-slowdown --csv --json --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -156,6 +156,10 @@ _offload() {
                     return 0
                     ;;
                 --view)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --poison)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -608,7 +612,7 @@ _offload() {
             return 0
             ;;
         offload__subcmd__run)
-            opts="-k -d -h --kernel --with --device --timeout --dry-run --sweep --grid --block --dyn-shared --cluster --cooperative --stack --jobs --buffer --global --seed --view --max-size --print --save --expect --ignore --rtol --atol --ulp --against --against-device --repeat --check --profile --trace --num-teams --thread-limit --trip-count --dyn-shared-fallback --launch-env --json --help"
+            opts="-k -d -h --kernel --with --device --timeout --dry-run --sweep --grid --block --dyn-shared --cluster --cooperative --stack --jobs --buffer --global --seed --view --poison --max-size --print --save --expect --ignore --rtol --atol --ulp --against --against-device --repeat --check --profile --trace --num-teams --thread-limit --trip-count --dyn-shared-fallback --launch-env --json --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -679,6 +683,10 @@ _offload() {
                     return 0
                     ;;
                 --view)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --poison)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -856,7 +864,7 @@ _offload__run() {
 
     case "${cmd}" in
         offload__run)
-            opts="-k -d -h -V --json --kernel --with --device --timeout --dry-run --sweep --grid --block --dyn-shared --cluster --cooperative --stack --jobs --buffer --global --seed --view --max-size --print --save --expect --ignore --rtol --atol --ulp --against --against-device --repeat --check --profile --trace --num-teams --thread-limit --trip-count --dyn-shared-fallback --launch-env --help --version"
+            opts="-k -d -h -V --json --kernel --with --device --timeout --dry-run --sweep --grid --block --dyn-shared --cluster --cooperative --stack --jobs --buffer --global --seed --view --poison --max-size --print --save --expect --ignore --rtol --atol --ulp --against --against-device --repeat --check --profile --trace --num-teams --thread-limit --trip-count --dyn-shared-fallback --launch-env --help --version"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -927,6 +935,10 @@ _offload__run() {
                     return 0
                     ;;
                 --view)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --poison)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

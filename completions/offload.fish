@@ -56,6 +56,7 @@ complete -c offload -n "__fish_offload_using_subcommand run" -l buffer -d 'A nam
 complete -c offload -n "__fish_offload_using_subcommand run" -l global -d 'Set a device variable to a value written as an argument is' -r
 complete -c offload -n "__fish_offload_using_subcommand run" -l seed -d 'The seed of the normal and uniform fills [default: 0]' -r
 complete -c offload -n "__fish_offload_using_subcommand run" -l view -d 'Take a recorded buffer\'s bytes as a type, such as arg2=bf16 or arg2=64x64xf32. A type alone is for all that have none' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -l poison -d 'Start a recorded output as poison, since the program may have left the right result there before' -r
 complete -c offload -n "__fish_offload_using_subcommand run" -l max-size -d 'The most memory that a recording may hold [default: 4GiB]' -r
 complete -c offload -n "__fish_offload_using_subcommand run" -l print -d 'Show every element of a buffer' -r
 complete -c offload -n "__fish_offload_using_subcommand run" -l save -d 'Write a buffer to a .safetensors file, which may take several, to a .npy file, or as raw bytes' -r
@@ -123,6 +124,7 @@ complete -c offload -n "__fish_offload_using_subcommand bench" -l buffer -d 'A n
 complete -c offload -n "__fish_offload_using_subcommand bench" -l global -d 'Set a device variable to a value written as an argument is' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l seed -d 'The seed of the normal and uniform fills [default: 0]' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l view -d 'Take a recorded buffer\'s bytes as a type, such as arg2=bf16 or arg2=64x64xf32. A type alone is for all that have none' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l poison -d 'Start a recorded output as poison, since the program may have left the right result there before' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l max-size -d 'The most memory that a recording may hold [default: 4GiB]' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l print -d 'Show every element of a buffer' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l save -d 'Write a buffer to a .safetensors file, which may take several, to a .npy file, or as raw bytes' -r
@@ -205,6 +207,7 @@ complete -c offload-run -l buffer -d 'A named buffer that is no argument, for pt
 complete -c offload-run -l global -d 'Set a device variable to a value written as an argument is' -r
 complete -c offload-run -l seed -d 'The seed of the normal and uniform fills [default: 0]' -r
 complete -c offload-run -l view -d 'Take a recorded buffer\'s bytes as a type, such as arg2=bf16 or arg2=64x64xf32. A type alone is for all that have none' -r
+complete -c offload-run -l poison -d 'Start a recorded output as poison, since the program may have left the right result there before' -r
 complete -c offload-run -l max-size -d 'The most memory that a recording may hold [default: 4GiB]' -r
 complete -c offload-run -l print -d 'Show every element of a buffer' -r
 complete -c offload-run -l save -d 'Write a buffer to a .safetensors file, which may take several, to a .npy file, or as raw bytes' -r

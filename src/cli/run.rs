@@ -146,6 +146,10 @@ pub struct DataArgs {
     #[arg(long, value_name = "[NAME=]TYPE")]
     pub view: Vec<String>,
 
+    /// Start a recorded output as poison, since the program may have left the right result there before
+    #[arg(long, value_name = "NAME")]
+    pub poison: Vec<String>,
+
     /// The most memory that a recording may hold [default: 4GiB]
     #[arg(long, value_name = "BYTES", value_parser = values::size, allow_negative_numbers = true)]
     pub max_size: Option<u64>,

@@ -3,7 +3,9 @@
 use crate::cli::bench::TimingArgs;
 use crate::cli::run::RunArgs;
 use crate::launch::file::{Document, Launch, LaunchFile, Pairs, Value, Values};
-use anyhow::{Result, bail};
+use crate::text::is_identifier;
+use anyhow::{Result, bail, ensure};
+use std::collections::HashSet;
 
 /// Flags that clap has parsed already are not here: they take the place of their keys when those are read.
 pub fn overlay(
@@ -30,6 +32,7 @@ pub fn overlay(
     merge(&mut keys.print, &data.print, '=');
     merge(&mut keys.save, &data.save, '=');
     merge(&mut keys.view, &data.view, '=');
+    merge(&mut keys.poison, &data.poison, '=');
     merge(&mut keys.expect, &checks.expect, '=');
     merge(&mut keys.ignore, &checks.ignore, '=');
     set_globals(&mut keys.launches, &data.global);
@@ -43,7 +46,31 @@ pub fn overlay(
             document.path.display()
         );
     }
+    if let Some(document) = document.filter(|_| checks.against.is_none() && keys.against.is_none())
+    {
+        refuse_unused_buffers(&keys, document)?;
+    }
     Ok(keys)
+}
+
+/// A misspelt `--buffer` would leave the file's own in place.
+fn refuse_unused_buffers(keys: &LaunchFile, document: &Document) -> Result<()> {
+    let mut words = HashSet::new();
+    for launch in &keys.launches {
+        let params = launch.params.iter().flat_map(|params| &params.0);
+        for value in launch.args.0.iter().chain(&launch.global.0).chain(params) {
+            words.extend(value.text.split(|c: char| !c.is_alphanumeric() && c != '_'));
+        }
+    }
+    let flags = keys.buffers.0.iter().filter(|value| value.offset.is_none());
+    for name in flags.map(|value| name_in(&value.text, ':')) {
+        ensure!(
+            words.contains(name) || !is_identifier(name),
+            "--buffer: no launch of {} points to `{name}`; to override a buffer, give its name",
+            document.path.display()
+        );
+    }
+    Ok(())
 }
 
 /// Gives the name of a flag that is about one launch, if any was given.

@@ -57,7 +57,11 @@ impl Reader<'_> {
         parse: impl Fn(&str) -> Result<T, String>,
     ) -> Result<Option<T>> {
         let parse = |value| {
-            parse(&self.text(value)).map_err(|why| anyhow!("{}: {why}", self.origin(key, value)))
+            let text = self.text(value);
+            let unswept =
+                (text.split_once('{')).and_then(|(_, rest)| Some(rest.split_once('}')?.0));
+            let hint = unswept.map_or(String::new(), |name| format!("; give --sweep {name}=VALUE"));
+            parse(&text).map_err(|why| anyhow!("{}: {why}{hint}", self.origin(key, value)))
         };
         value.as_ref().map(parse).transpose()
     }
@@ -141,6 +145,7 @@ impl Reader<'_> {
             recorded: recorded.map(Arc::new),
             max_bytes: (args.data.max_size).or(is_confined.then_some(DEFAULT_MAX_BYTES)),
             views: self.texts(&keys.view),
+            poisons: self.texts(&keys.poison),
             prints: self.texts(&keys.print),
             saves: self.pairs(save, &keys.save, Self::output)?,
             expects: self.pairs(expect, &keys.expect, Self::located)?,

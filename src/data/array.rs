@@ -55,7 +55,7 @@ pub(super) enum Contents {
     /// An array of another type, converted element by element.
     Converted(Box<Array>),
     /// Zeros with these changes, from this address on.
-    Recorded(Arc<Changes>, u64),
+    Recorded(Vec<Arc<Changes>>, u64),
 }
 
 impl Array {
@@ -80,7 +80,7 @@ impl Array {
     pub fn recorded(
         element: ElementType,
         shape: Vec<u64>,
-        data: Arc<Changes>,
+        data: Vec<Arc<Changes>>,
         address: u64,
     ) -> Result<Self> {
         Self::new(element, shape, Contents::Recorded(data, address))
@@ -171,7 +171,7 @@ impl Array {
             Contents::Converted(stored) => self.convert(stored, first, bytes)?,
             Contents::Recorded(data, address) => {
                 bytes.fill(0);
-                data.apply(address + offset, bytes)?;
+                (data.iter()).try_for_each(|changes| changes.apply(address + offset, bytes))?;
             }
         }
         if let Contents::Stored {

@@ -145,6 +145,17 @@ impl Checker<'_> {
             return Ok(None);
         }
         self.launch_all(&plan, other.as_ref())?;
+        if self.outcome.status == Status::Ok
+            && self.outcome.result_checked
+            && [&plan]
+                .into_iter()
+                .chain(&other)
+                .any(Plan::has_another_build)
+        {
+            let changed = self.outcome.buffers.iter().map(|buffer| buffer.changed);
+            let warning = evidence::unproven_outputs(&plan, changed);
+            self.outcome.warnings.extend(warning);
+        }
         let sampling = job
             .sampling
             .clone()

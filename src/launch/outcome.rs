@@ -9,6 +9,7 @@ use super::summary::{LaunchOutcome, LaunchSummary, RecordingSummary};
 use super::verify::readback::BufferOutcome;
 use crate::error::{ErrorKind, Exit, Failure};
 use crate::finding::{Completion, Ending, Finding, FindingKind, Profile, Stopped};
+use crate::text::on_one_line;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::time::Duration;
@@ -136,7 +137,8 @@ impl Outcome {
         self.notes = plan.notes.clone();
         self.warnings = plan.warnings.clone();
         let lacking = self.recording.iter().flat_map(|it| &it.not_replayable);
-        (self.warnings).extend(lacking.map(|why| format!("the replay is not faithful: {why}")));
+        (self.warnings)
+            .extend(lacking.map(|why| format!("the replay is not faithful: {}", on_one_line(why))));
     }
 
     /// Makes the keys that are about one launch describe this one.

@@ -34,6 +34,7 @@ pub struct Request {
     /// The most that all buffers may hold.
     pub max_bytes: Option<u64>,
     pub views: Vec<String>,
+    pub poisons: Vec<String>,
 
     pub prints: Vec<String>,
     pub saves: Vec<(String, PathBuf)>,

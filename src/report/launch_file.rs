@@ -16,7 +16,7 @@ pub fn describe(description: &Description, console: &Console) -> String {
     let path = on_one_line(&description.path);
     let mut lines = vec![match &description.recording {
         Some(recording) => {
-            let source = on_one_line(&describe_recording(recording));
+            let source = describe_recording(recording);
             format!("{path}: a recording of {launches}, {source}")
         }
         None => format!("{path}: a launch file of {launches}"),

@@ -11,7 +11,7 @@ use crate::finding::Stopped;
 use crate::launch::{
     BufferOutcome, LaunchOutcome, LaunchSummary, Outcome, RecordingSummary, Status, openmp, sum_of,
 };
-use crate::text::{axes, binary_size, counted, some_of};
+use crate::text::{axes, binary_size, counted, on_one_line, some_of};
 use std::io::{self, Write};
 
 impl Report for Outcome {
@@ -233,7 +233,11 @@ pub(super) fn describe_recording(recording: &RecordingSummary) -> String {
     let facts =
         [&source.target, &source.driver].map(|it| Some(it.clone()).filter(|it| !it.is_empty()));
     let size = binary_size(recording.bytes);
-    format!("{size} from {} ({})", source.device, listed(facts))
+    on_one_line(&format!(
+        "{size} from {} ({})",
+        source.device,
+        listed(facts)
+    ))
 }
 
 fn describe_step(label: &str, step: &LaunchOutcome, page: &mut Page) {

@@ -199,7 +199,7 @@ pub fn attach_outputs(
         buffer.saves.push(path.clone());
     }
     for (name, value) in &request.expects {
-        let stream = position(buffers, name).context("--expect")?;
+        let stream = position(buffers, name).with_context(|| expect_origin(request))?;
         let buffer = &mut buffers[stream];
         if buffer.expected.is_some() {
             bail!("--expect names {name} twice; give one value for it");
@@ -221,12 +221,32 @@ pub fn attach_outputs(
         if let Some(recorded) = buffer.recorded.as_mut().filter(|_| request.checks_recorded) {
             recorded.reference = request.recorded.clone();
         }
+        // Otherwise the result is made from what the buffer began with, which spares unpacking that again.
+        if let Some((recorded, address)) = buffer.reference().filter(|_| buffer.array.is_poisoned())
+        {
+            let (array, data) = (
+                &buffer.array,
+                [&recorded.before, &recorded.after].map(Arc::clone),
+            );
+            let result = Array::recorded(array.element, array.shape.clone(), data.into(), address)?;
+            buffer.expected = Some(result.into());
+        }
     }
     let checks_floats = (buffers.iter()).any(|it| it.is_checked() && it.array.element.is_float());
     for buffer in buffers.iter_mut() {
         buffer.tolerance = buffer.share_of(request.tolerance, checks_floats);
     }
     refuse_tolerance_on_bytes(buffers, request)
+}
+
+/// In TOML a key that follows the table `[expect]` falls into it, whatever was meant.
+fn expect_origin(request: &Request) -> String {
+    (request.launch_file.as_ref()).map_or("--expect".into(), |file| {
+        format!(
+            "--expect, or a key below [expect] in {} (others go above the first table)",
+            file.display()
+        )
+    })
 }
 
 /// `all` is every buffer that has no `--expect`, unless one has that name.

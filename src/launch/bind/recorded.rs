@@ -3,7 +3,7 @@
 //! An allocation may hold many of the program's arrays, and nothing says where one ends. So it is cut wherever a
 //! named buffer begins, and wherever `--view` says that one ends.
 
-use super::buffer::{Buffer, RecordedBuffer};
+use super::buffer::{Buffer, RecordedBuffer, position};
 use super::kernel::{KernelFile, Selected};
 use super::syntax::{Arrays, shape_and_type};
 use super::typecheck;
@@ -45,6 +45,8 @@ struct Cutter<'a> {
     declared: HashMap<u64, ElementType>,
     /// For the buffers that have no type otherwise.
     default: Option<ElementType>,
+    /// The names of `--poison`.
+    poisons: &'a [String],
     buffers: Vec<Buffer>,
     names: HashSet<String>,
 }
@@ -59,13 +61,14 @@ pub fn buffers(
 ) -> Result<Vec<Buffer>> {
     let Some(recorded) = request.recorded.as_deref() else {
         ensure!(
-            request.views.is_empty(),
-            "--view gives a type to a recording's bytes, and this is no recording"
+            request.views.is_empty() && request.poisons.is_empty(),
+            "--view and --poison are for the buffers of a recording, and this is none"
         );
         return Ok(Vec::new());
     };
     let mut cutter = Cutter {
         declared: declared_types(request, kernels, recorded),
+        poisons: &request.poisons,
         ..Cutter::new(recorded, arrays)
     };
     request
@@ -105,6 +108,9 @@ pub fn buffers(
             "--view: the recording has no buffer named `{name}`, or another view covers it; its buffers are {}",
             some_of(&names, ", ")
         );
+    }
+    for name in request.poisons.iter().filter(|_| main.is_none()) {
+        position(&cutter.buffers, name).context("--poison")?;
     }
     Ok(cutter.buffers)
 }
@@ -216,6 +222,7 @@ impl<'a> Cutter<'a> {
             views: HashMap::new(),
             declared: HashMap::new(),
             default: None,
+            poisons: &[],
             buffers: Vec::new(),
             names: HashSet::new(),
         }
@@ -280,8 +287,15 @@ impl<'a> Cutter<'a> {
         }
         let (recorded, address) = (self.recorded, region.address);
         let described = shape_text(&shape, element);
-        let key = format!("{} {address} {described}", recorded.path.display());
-        let make = || Array::recorded(element, shape, recorded.before.clone(), address);
+        let is_poisoned = self.poisons.contains(&name);
+        let key = format!(
+            "{} {address} {described} {is_poisoned}",
+            recorded.path.display()
+        );
+        let make = || match is_poisoned {
+            true => Array::poisoned(element, shape),
+            false => Array::recorded(element, shape, vec![recorded.before.clone()], address),
+        };
         let array = self.arrays.get(key, make)?;
         ensure!(
             array.bytes() <= room,

@@ -199,7 +199,7 @@ impl Placement {
         let is_wanted = |address, bytes| {
             self.with_pointers.contains(&address) || recorded.after.may_touch(address, bytes)
         };
-        let state = [&*recorded.before, &recorded.after];
+        let state = [&*recorded.before, &*recorded.after];
         self.search(&state, is_wanted, |_, piece, bytes| {
             rewrite(device, piece, |now| {
                 to_recorded.apply(now, bytes, |_, was| self.to_device.moved(was).is_some());

@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 pub const FILE_NAME: &str = "launch.toml";
 
 const MAX_TEXT_BYTES: u64 = 4 << 20;
+const MAX_IMAGE_BYTES: u64 = 1 << 30;
 const MAX_LAUNCHES: usize = 4096;
 
 pub struct Document {
@@ -169,6 +170,14 @@ impl Document {
     pub fn image(&self, path: &str) -> Result<PathBuf> {
         let path = self.input(path)?;
         if self.is_confined() {
+            let bytes = path.metadata().map_err(file_error)?.len();
+            ensure!(
+                bytes <= MAX_IMAGE_BYTES,
+                "{} has {}, and the limit for an image in a recording or a folder is {}",
+                path.display(),
+                binary_size(bytes),
+                binary_size(MAX_IMAGE_BYTES)
+            );
             let siblings = fs::read_dir(Path::new(".").join(&path).with_file_name(""));
             for sibling in siblings.map_err(file_error)?.flatten() {
                 let sibling = sibling.path();

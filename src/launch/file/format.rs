@@ -36,6 +36,8 @@ pub struct LaunchFile {
     pub save: Pairs,
     #[serde(skip_serializing_if = "Pairs::is_empty")]
     pub view: Pairs,
+    #[serde(skip_serializing_if = "List::is_empty")]
+    pub poison: List,
 
     #[serde(skip_serializing_if = "Pairs::is_empty")]
     pub expect: Pairs,

@@ -28,7 +28,7 @@ pub struct Recorded {
     /// With its memory by rising address.
     pub keys: Recording,
     pub before: Arc<Changes>,
-    pub after: Changes,
+    pub after: Arc<Changes>,
     /// What the program changed ahead of each launch.
     pub writes: Vec<Option<Arc<Changes>>>,
     /// By its name in the launch file: each image's path, and a kernel of it.
@@ -80,7 +80,7 @@ impl Recorded {
         Ok(Some(Self {
             path: document.path.clone(),
             before: changes(&keys.before)?.into(),
-            after: changes(&keys.after)?,
+            after: changes(&keys.after)?.into(),
             keys,
             writes,
             images,
@@ -133,7 +133,7 @@ impl Recorded {
     /// All that the recording is made of.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
         let writes = self.writes.iter().flatten().map(|it| &**it);
-        let data = [&*self.before, &self.after].into_iter().chain(writes);
+        let data = [&*self.before, &*self.after].into_iter().chain(writes);
         let images = self.images.values().map(|(path, _)| &**path);
         data.map(Changes::path).chain(images).chain([&*self.path])
     }

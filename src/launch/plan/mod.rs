@@ -22,7 +22,7 @@ use crate::backends::{Attributes, Emulation, LoadedKernel, ModuleId};
 use crate::data::{Changes, Tolerance};
 use crate::fail;
 use crate::image::{ExecutionMode, Kernel, unqualified};
-use crate::text::some_of;
+use crate::text::{on_one_line, some_of};
 use anyhow::Result;
 use constructors::Constructors;
 use geometry::Geometry;
@@ -325,7 +325,7 @@ impl Plan {
                 .map(|it| &it.name),
         );
         (!names.is_empty()).then(|| {
-            let names = some_of(&names, ", ");
+            let names = on_one_line(&some_of(&names, ", "));
             format!("the recorded launch changed {names}, which this image lacks, so that is not compared")
         })
     }
@@ -358,6 +358,26 @@ impl Plan {
         }
         let uses = self.uses_of(buffer);
         !uses.is_empty() && !uses.contains(&false)
+    }
+
+    /// Whether some launch over a recording's memory is not from a recorded image.
+    pub fn has_another_build(&self) -> bool {
+        let is_other =
+            |recorded: &Recorded| self.steps.iter().any(|it| !recorded.has_image(&it.file));
+        self.recorded.as_deref().is_some_and(is_other)
+    }
+
+    /// Whether a parameter that points to `const` gets this recorded buffer.
+    pub fn is_passed_as_const(&self, buffer: &Buffer) -> bool {
+        let address = (buffer.recorded.as_ref()).map(|it| it.address.to_le_bytes());
+        let has_it = |step: &Step| {
+            let mut offsets = step.kernel().params.iter().map(|it| it.offset as usize);
+            offsets.any(|offset| {
+                step.arguments.bytes[offset..].first_chunk() == address.as_ref()
+                    && points_to_const(step.kernel(), offset)
+            })
+        };
+        self.steps.iter().any(has_it) || self.uses_of(buffer).contains(&true)
     }
 
     /// For each pointer to the buffer, whether it is a parameter that points to `const`.

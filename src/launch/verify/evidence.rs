@@ -6,6 +6,7 @@ use crate::data::{ElementType, Tolerance};
 use crate::finding::{Finding, FindingKind};
 use crate::launch::bind::buffer::Buffer;
 use crate::launch::plan::Plan;
+use crate::text::some_of;
 use anyhow::Result;
 
 /// Which wrong results a comparison of one buffer with its reference would let through.
@@ -89,12 +90,33 @@ pub fn workspace_advice(buffer: &Buffer) -> Option<String> {
 pub fn expects_no_change(plan: &Plan) -> Finding {
     let message = if plan.buffers.iter().any(|it| it.reference().is_some()) {
         "a kernel that did nothing would pass: the recorded launch changed none of the memory that is compared. \
-         Record a launch whose output is not there already (--nth), or run this one unchecked with --ignore all"
+         If its output was there already, clear that with --poison NAME; or run it unchecked with --ignore all"
     } else {
         "a kernel that did nothing would pass: each --expect is what its buffer held before the launch. \
          Give an output no fill, so that it is poisoned, or expect a buffer that changes"
     };
     Finding::new(FindingKind::EmptyCheck, message)
+}
+
+/// A warning on the recorded buffers that may be outputs which the program had computed before, as in a loop.
+/// `changed` has a count for each of the plan's buffers.
+pub fn unproven_outputs(plan: &Plan, changed: impl Iterator<Item = Option<u64>>) -> Option<String> {
+    let recorded = plan.recorded.as_ref()?;
+    let is_unproven = |(buffer, changed): &(&Buffer, Option<u64>)| {
+        *changed == Some(0)
+            && !buffer.is_ignored
+            && recorded.address_of(&buffer.name).is_some()
+            && !plan.is_passed_as_const(buffer)
+    };
+    let unproven = plan.buffers.iter().zip(changed).filter(is_unproven);
+    let names = Vec::from_iter(unproven.map(|(buffer, _)| &buffer.name));
+    (!names.is_empty()).then(|| {
+        format!(
+            "{} did not change. If that is an output which was there already, nothing shows that the other build \
+             writes it: clear it first with --poison NAME",
+            some_of(&names, ", ")
+        )
+    })
 }
 
 /// What was found to agree.

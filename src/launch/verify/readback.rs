@@ -97,9 +97,9 @@ pub fn read_back(instance: &Instance, device: &mut dyn Device, outputs: bool) ->
         let paths = buffer.saves.iter().map(|path| path.display().to_string());
         outcome.saved = paths.collect();
         if buffer.is_checked() {
-            let (reference, verdict) = match buffer.expected {
-                Some(_) => ("--expect", &mut outcome.as_expected),
-                None => ("the recording", &mut outcome.as_recorded),
+            let (reference, verdict) = match buffer.reference() {
+                None => ("--expect", &mut outcome.as_expected),
+                Some(_) => ("the recording", &mut outcome.as_recorded),
             };
             let finding = mismatch(FindingKind::Mismatch, buffer, &survey.comparison, reference);
             *verdict = Some(finding.is_none());
@@ -178,7 +178,7 @@ impl Survey {
             let expected = with_changes(
                 initial,
                 address + offset,
-                [&recorded.after].into_iter(),
+                [&*recorded.after].into_iter(),
                 expected,
             )?;
             // What the program wrote between the launches is no proof that they did anything.
@@ -244,6 +244,11 @@ pub fn mismatch(
     );
     if buffer.is_raw() {
         message += &format!("\nThose are bytes: --view {name}=TYPE makes numbers of them");
+    }
+    if never_written > 0 && buffer.recorded.is_some() {
+        message += &format!(
+            "\nIf the array is shorter than {name}, give its shape with --view {name}=SHAPE"
+        );
     }
     message.extend(workspace_advice(buffer));
     let finding = Finding::new(kind, message)

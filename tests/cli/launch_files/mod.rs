@@ -43,6 +43,7 @@ fn mistakes_are_refused_with_their_line() {
             "a.toml:1: format 2 is newer",
         ),
         ("block = 8", "rtol = 1", "go above the first [[launch]]"),
+        ("block = 8", "block = '{B}'", "give --sweep B=VALUE"),
         ("format = 1", "", "begins with `format = 1`"),
         (
             "block = 8",
@@ -62,6 +63,9 @@ fn mistakes_are_refused_with_their_line() {
             .says(message);
     }
     let file = folder.write("a.toml", TWO);
+    emulate(&format!("{file} --buffer Y:8xi32"))
+        .exits(2)
+        .says("points to `Y`");
     emulate(&format!("{file} --grid 2"))
         .exits(2)
         .says("has 2 launches, and --grid would not say which");

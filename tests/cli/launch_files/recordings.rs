@@ -169,6 +169,44 @@ fn variables_are_held_to_the_image_of_the_recorded_target() {
 }
 
 #[test]
+fn an_output_that_was_there_already_is_poisoned_on_request() {
+    // The launch copies `x` to `y`, which holds the same, and a second one raises a counter.
+    let folder = Folder::new("hsaco");
+    let launch = |kernel, params| {
+        format!("{{ file = 'kernels', kernel = '{kernel}', block = 1, params = [{params}] }}")
+    };
+    let text = format!(
+        "format = 1\nlaunch = [{}, {}]\n[recording]\nbefore = 'before.data'\nafter = 'after.data'\nsource = {{}}\n\
+         memory = [{{ address = '{USUAL:#x}', bytes = 32, buffers = {{ x = 0, y = 8, count = 24 }} }}]",
+        launch("copy_bytes", "'ptr=y', 'ptr=x', '0{N}000000'"),
+        launch("increment", "'ptr=count'"),
+    );
+    folder.write_data("before.data", 4096, &[(USUAL, words(&[7, 7, 9, 0]))]);
+    folder.write_data("after.data", 4096, &[(USUAL, words(&[7, 7, 9, 1]))]);
+    fs::copy(folder.at("kernels"), folder.at("other")).unwrap();
+    let with = format!("{} --with {}", folder.at(""), folder.at("other"));
+    folder.write("launch.toml", text.replace("{N}", "0"));
+    emulate(&with).exits(0).says("warning: y did not change");
+    emulate(&format!("{with} --poison y --view y=1xu64"))
+        .exits(1)
+        .says("y[0] was never written, expected 7");
+    folder.write("launch.toml", text.replace("{N}", "8"));
+    emulate(&format!("{with} --poison y"))
+        .exits(1)
+        .says("give its shape with --view");
+    let line = format!(
+        "{} --against {} --poison y --view y=1xu64",
+        folder.at(""),
+        folder.at("other")
+    );
+    let report = emulate(&format!("{line} --json")).exits(0).valid("run");
+    assert_eq!(
+        json!([report["buffers"][1]["as_recorded"], report["warnings"]]),
+        json!([true, []])
+    );
+}
+
+#[test]
 fn inspect_describes_a_recording() {
     let folder = saxpy(RIGHT);
     folder.edit(
@@ -257,6 +295,12 @@ fn sizes_and_damage_are_refused() {
     emulate(&format!("{dir} --max-size 47"))
         .exits(2)
         .says("the limit is 47 bytes");
+    let huge = saxpy(RIGHT);
+    let image = fs::File::options().write(true).open(huge.at("saxpy.hsaco"));
+    image.unwrap().set_len(100 << 30).unwrap();
+    emulate(&huge.at(""))
+        .exits(2)
+        .says("the limit for an image");
     // A frame that unpacks to far more than its entry says.
     folder.write_data("before.data", 4096, &[(USUAL, vec![0; 1 << 20])]);
     let mut bomb = fs::read(folder.at("before.data")).unwrap();

@@ -50,10 +50,14 @@ pub fn usage(
     if kernel.triton.is_some() {
         lines.push("Triton leaves out constexpr arguments, None, and integers that were 1 when it compiled.".into());
     }
-    lines.push(format!(
-        "Edit and run:\n  {}",
-        command_line(request, device, selected, params)
-    ));
+    if request.place.is_some() {
+        lines.push(r#"In a launch file `args` is an array with a string for each, such as ["i32=7", "ptr=x"]."#.into());
+    } else {
+        lines.push(format!(
+            "Edit and run:\n  {}",
+            command_line(request, device, selected, params)
+        ));
+    }
     lines.join("\n")
 }
 
