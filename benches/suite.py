@@ -39,7 +39,7 @@ def parse() -> argparse.Namespace:
     add("--keep", type=Path, help="leave kernels, data and commands in this folder")
     add("--only", default="", help="the rows with one of these words: saxpy,scan")
     add("--runs", type=int, default=3, help="take the best of this many (default: 3)")
-    add("--arch", default="gfx90a,gfx1100", help="default: %(default)s")
+    add("--arch", default="gfx90a,gfx1100,sm_80", help="default: %(default)s")
     add("--modes", default="plain,check,threads", help="default: %(default)s")
     add("--mebibytes", type=int, default=1024, help="of a buffer in the data part")
     add("--libraries", type=Path, help="the folder of scripts/fetch-libraries.sh")

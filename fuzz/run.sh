@@ -13,6 +13,8 @@ chosen=("${@:2}")
 ((${#chosen[@]})) || chosen=("${readers[@]}" kernels)
 package=$root/target/fuzz
 fixtures=$root/tests/fixtures
+needed='anyhow|cpp_demangle|encoding_rs|foldhash|gimli|half|libc|lz4_flex|mem|miniz_oxide|object'
+needed+='|rustc-demangle|serde|strsim|twox-hash|zstd'
 
 mkdir -p "$package"
 cd "$package"
@@ -35,13 +37,13 @@ opt-level = 1
 [dependencies]
 libfuzzer-sys = "0.4"
 whole = { package = "offload", path = "$root", features = ["internals"], optional = true }
-$(grep -E '^(anyhow|cpp_demangle|encoding_rs|gimli|libc |lz4_flex|mem|miniz_oxide|object|rmp-serde|rustc-demangle|serde|strsim|zstd)' "$root/Cargo.toml")
+$(grep -E "^($needed)\w* =" "$root/Cargo.toml")
 EOF
 # Their targets build only the readers: instrumenting the emulator too takes minutes.
-for module in text.rs image/mod.rs arch/mod.rs; do
+for module in error.rs text.rs vectors/mod.rs image/mod.rs arch/mod.rs; do
   printf '#[path = "%s"]\npub mod %s;\n' "$root/src/$module" "${module%%[./]*}"
 done >lib.rs
-printf '#[path = "%s"]\npub mod parsers;\n' "$root/fuzz/parsers.rs" >>lib.rs
+printf '#[path = "%s"]\npub mod parsers;\nuse error::fail;\n' "$root/fuzz/parsers.rs" >>lib.rs
 for target in "${readers[@]}"; do
   printf '\n[[bin]]\nname = "%s"\npath = "%s.rs"\n' "$target" "$target" >>Cargo.toml
   cat >"$target.rs" <<EOF
@@ -61,7 +63,8 @@ EOF
 mkdir -p corpus/kernels
 
 seed() {
-  (cd "$fixtures" && find . -regextype egrep -regex ".*\.($2)" -size -32k -exec cp --parents -t "$package/corpus/$1" {} +)
+  (cd "$fixtures" && find . -regextype egrep -regex ".*\.($2)" -size -32k \
+    -exec cp --parents -t "$package/corpus/$1" {} +)
 }
 seed images 'hsaco|cubin'
 seed text 'ptx|json'

@@ -81,14 +81,17 @@ def main(name: str, processor: str | None = None) -> None:
     # What Triton's launcher would say of small, aligned tensors.
     known = [["tt.divisibility", 16], ["tt.pointer_range", 32]]
     attributes = {(index,): known for index in range(len(names))}
-    compiled = triton.compile(
-        ASTSource(kernel, signature, constants, attributes),
-        target=GPUTarget("hip", processor, 64 if processor.startswith("gfx9") else 32),
-    )
+    if processor.startswith("sm_"):
+        target, suffix = GPUTarget("cuda", int(processor[3:]), 32), "ptx"
+    else:
+        wave_size = 64 if processor.startswith("gfx9") else 32
+        target, suffix = GPUTarget("hip", processor, wave_size), "hsaco"
+    source = ASTSource(kernel, signature, constants, attributes)
+    compiled = triton.compile(source, target=target)
     for each, array in zip(names, arrays, strict=True):
         np.save(f"{each}.npy", array)
     expected.astype(np.float16).tofile("expected.bin")
-    image = compiled.metadata_group[f"{name}.hsaco"]
+    image = compiled.metadata_group[f"{name}.{suffix}"]
     print(image, *(f"{each}:@{each}.npy" for each in names), end=" ")
     print(f"--grid={grid[0]},{grid[1]}\n--rtol=2e-3 --atol=2e-3")
 

@@ -24,7 +24,8 @@ pub struct Options<'a> {
     pub excuses_static_shared: bool,
     /// Without it, a finding has guest addresses and no source lines.
     pub sources: Option<&'a dyn SourceMap>,
-    /// This and the rest are AMD's alone. Whether registers have error correction. `None` is as the processor usually comes.
+    // The rest is AMD's alone.
+    /// Whether registers have error correction. `None` is as the processor usually comes.
     pub sramecc: Option<bool>,
     /// What a kernel is given as the address of its `amd_queue_t`.
     pub queue_address: u64,

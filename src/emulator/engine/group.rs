@@ -30,6 +30,8 @@ const LEAST_ROUND_INSTRUCTIONS: u64 = 64;
 
 /// Deadlock detection takes its first snapshot after this many instructions. Most groups end sooner.
 const INSTRUCTIONS_BEFORE_SNAPSHOT: u64 = 4 * TURN_INSTRUCTIONS;
+/// Lanes wait no longer than this for others of their wave that are in a loop.
+const INSTRUCTIONS_BEFORE_OVERTAKING: u64 = 1 << 24;
 /// The rounds until the second snapshot. Each later one comes after twice as many.
 const FIRST_CYCLE_ROUNDS: u64 = 32;
 
@@ -207,7 +209,19 @@ impl Group {
                     }
                 });
             }
-            if self.length >= INSTRUCTIONS_BEFORE_SNAPSHOT && self.is_spinning() {
+            if self.length < INSTRUCTIONS_BEFORE_SNAPSHOT {
+                continue;
+            }
+            let is_spinning = self.is_spinning();
+            let may_starve = is_spinning || self.length >= INSTRUCTIONS_BEFORE_OVERTAKING;
+            if may_starve
+                && self
+                    .threads
+                    .as_mut()
+                    .is_some_and(Threads::let_lanes_overtake)
+            {
+                (self.rounds, self.snapshot) = (0, None);
+            } else if is_spinning {
                 return Ok(Turn::Spinning);
             }
         }
@@ -342,7 +356,13 @@ impl Group {
             thread: self.waves.wave(looping).first_thread(),
             pc: cache.block(block).exit_pc,
         };
-        is_held.then(|| self.deadlock(dispatch, "is in a loop that nothing will end", Some(other)))
+        if !is_held {
+            return self
+                .threads
+                .as_ref()?
+                .held_lanes(snapshot.threads.as_ref()?, cache);
+        }
+        Some(self.deadlock(dispatch, "is in a loop that nothing will end", Some(other)))
     }
 
     #[cold]

@@ -18,6 +18,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 const GAP_BYTES: u64 = 64 << 10;
 const MAX_ALIGNMENT: u64 = 1 << 20;
 
+const NEWEST_VERSION: [u64; 2] = [9, 0];
+
 /// The address of the first function, and the distance to the next. No memory lies there.
 const FIRST_FUNCTION: u64 = 1 << 20;
 const FUNCTION_STEP: u64 = 16;
@@ -36,6 +38,8 @@ pub struct Module {
     /// The generic address of address 0 of the constant space.
     pub(super) constants: u64,
     pub(super) is_debug: bool,
+    /// True if it may have instructions whose names the parser does not know.
+    pub(super) is_newer: bool,
     kernels: Mutex<HashMap<String, Arc<Program>>>,
 }
 
@@ -90,6 +94,14 @@ impl Variable {
     }
 }
 
+/// The major and the minor number after `.version`.
+fn version(text: &[u8]) -> [u64; 2] {
+    let mut numbers = Tokens::new(text)
+        .skip(1)
+        .map(|it| it.trim_start_matches('.').parse());
+    [(); 2].map(|()| numbers.next().and_then(Result::ok).unwrap_or(0))
+}
+
 pub fn function_address(index: u32) -> u64 {
     FIRST_FUNCTION + FUNCTION_STEP * u64::from(index)
 }
@@ -131,6 +143,7 @@ impl Module {
             addressed: BTreeSet::new(),
             constants: 0,
             is_debug: parsed.is_debug,
+            is_newer: version(text) > NEWEST_VERSION,
             kernels: Mutex::default(),
         };
         // A definition takes the place of a declaration.
@@ -156,15 +169,27 @@ impl Module {
             (module.symbols).insert(alias.into(), symbol.ok_or_else(unknown)?);
         }
 
-        let mut declared = parsed.variables;
-        declared.sort_by_key(|variable| variable.is_extern);
-        for (index, variable) in (0..).zip(&declared) {
-            let symbol = module.symbols.entry(variable.name.into());
-            symbol.or_insert(Symbol::Variable(index));
+        let (mut written, mut declared) = (parsed.variables, Vec::new());
+        written.sort_by_key(|variable| variable.is_extern);
+        for variable in written {
+            let count = variable
+                .count()
+                .map_err(|problem| at(variable.name.as_bytes(), problem))?;
+            for number in 0..count {
+                let suffix = variable
+                    .numbered
+                    .map_or_else(String::new, |_| number.to_string());
+                let symbol = module
+                    .symbols
+                    .entry((variable.name.to_owned() + &suffix).into());
+                symbol.or_insert(Symbol::Variable(declared.len() as u32));
+                declared.push(variable.clone());
+            }
         }
         for body in parsed.functions.iter().filter_map(|function| function.body) {
             let found = declared_in(body, ".global").chain(declared_in(body, ".const"));
-            for variable in found.flatten().flatten().filter(|it| it.bytes() > 0) {
+            let has_size = |it: &variable::Variable| it.bytes() > 0 || !it.initializer.is_empty();
+            for variable in found.flatten().flatten().filter(has_size) {
                 let place = range_in(text, variable.name.as_bytes()).start;
                 module.inner_variables.insert(place, declared.len() as u32);
                 declared.push(variable);
@@ -186,7 +211,8 @@ impl Module {
         let space = match declared.space {
             ".global" => Space::Global,
             ".const" => Space::Constant,
-            _ => Space::Shared,
+            ".shared" => Space::Shared,
+            _ => bail!("`{:.200}` is not global, constant or shared", declared.name),
         };
         let variable = self.variables.push_mut(Variable::new(declared, space)?);
         if variable.bytes == 0 {

@@ -77,14 +77,8 @@ pub fn symbols(text: &[u8]) -> Result<Vec<Symbol<'_>>> {
 
 /// An address, which only the loader knows, reads as 0. So does all from a malformed value on.
 fn size_and_initial(variable: &Variable) -> (u64, Vec<u8>) {
-    // Braces can skip any number of elements, and such a variable's bytes interest no reader.
-    let (most, mut initial) = (16 * variable.initializer.len() as u64, Vec::new());
-    let size = variable.initialise(&|_, _| Some(0), |offset, bytes| {
-        if offset <= most {
-            initial.resize(offset as usize, 0);
-            initial.extend(bytes);
-        }
-    });
+    let mut initial = Vec::new();
+    let size = variable.initialise(&|_, _| Some(0), |_, bytes| initial.extend(bytes));
     let known = variable.bytes().max(initial.len() as u64);
     (size.unwrap_or(known), initial)
 }

@@ -76,7 +76,10 @@ pub fn parse(text: &[u8]) -> Result<Module<'_>> {
 impl<'a> Module<'a> {
     fn read_directive(&mut self, tokens: &mut Tokens<'a>) -> Result<()> {
         let is_extern = tokens.accept(".extern");
-        if matches!(tokens.peek(), Some(".global" | ".const" | ".shared")) {
+        if matches!(
+            tokens.peek(),
+            Some(".global" | ".const" | ".shared" | ".align")
+        ) {
             let all = Variable::read_all(tokens)?.into_iter();
             self.variables.extend(all.map(|mut variable| {
                 variable.is_extern = is_extern;
@@ -100,7 +103,7 @@ impl<'a> Module<'a> {
                 self.aliases.push([alias, tokens.name()?]);
             }
             ".file" => self.files.push(tokens.line()),
-            ".loc" => _ = tokens.line(),
+            ".loc" | "#" => _ = tokens.line(),
             ".pragma" => _ = tokens.statement()?,
             // The comma is that of a target's options.
             "," => self.is_debug |= tokens.next() == Some("debug"),

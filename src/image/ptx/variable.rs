@@ -6,6 +6,8 @@ use crate::image::ParamKind;
 use anyhow::{Result, bail, ensure};
 
 const MAX_DIMENSIONS: usize = 32;
+/// For `x<9>` in memory. Registers have no such limit.
+const MAX_NUMBERED: u64 = 256;
 
 #[derive(Clone, Default)]
 pub struct Variable<'a> {
@@ -64,7 +66,6 @@ impl<'a> Variable<'a> {
 
     fn attributes(tokens: &mut Tokens<'a>) -> Result<Self> {
         let mut variable = Self {
-            space: tokens.expect()?,
             element_bytes: 1,
             ..Self::default()
         };
@@ -73,6 +74,11 @@ impl<'a> Variable<'a> {
                 // After `.ptr`, the alignment is that of what the pointer points to.
                 ".align" if variable.is_pointer => _ = tokens.number()?,
                 ".align" => variable.align = Some(tokens.number()?),
+                space @ (".reg" | ".global" | ".const" | ".shared" | ".local" | ".param")
+                    if !variable.is_pointer =>
+                {
+                    variable.space = space
+                }
                 ".ptr" => variable.is_pointer = true,
                 ".attribute" => _ = tokens.parentheses()?,
                 ".v2" => variable.vector_length = Some(2),
@@ -105,6 +111,17 @@ impl<'a> Variable<'a> {
         Ok(self)
     }
 
+    /// How many variables it declares.
+    pub fn count(&self) -> Result<u32> {
+        match self.numbered.unwrap_or(1) {
+            count @ ..=MAX_NUMBERED => Ok(count as u32),
+            _ => bail!(
+                "`{:.200}` stands for more than {MAX_NUMBERED} variables",
+                self.name
+            ),
+        }
+    }
+
     pub fn is_shared(&self) -> bool {
         self.space == ".shared"
     }
@@ -114,9 +131,9 @@ impl<'a> Variable<'a> {
         self.bytes_within(0)
     }
 
-    /// The size of what lies in so many braces of its initialiser.
-    fn bytes_within(&self, depth: usize) -> u64 {
-        let lengths = self.lengths.iter().skip(depth);
+    /// The size of what so many indices select.
+    fn bytes_within(&self, indices: usize) -> u64 {
+        let lengths = self.lengths.iter().skip(indices);
         lengths.fold(self.element_bytes, |bytes, &length| {
             bytes.saturating_mul(length)
         })
@@ -150,34 +167,28 @@ impl<'a> Variable<'a> {
     /// Gives `put` the offset and the bytes of each element of the initialiser. Returns the variable's size, which
     /// the initialiser settles if the declaration does not.
     pub fn initialise(&self, addresses: Addresses, mut put: impl FnMut(u64, &[u8])) -> Result<u64> {
-        let mut tokens = Tokens::new(self.initializer);
-        // Where each open brace ends.
-        let (mut offset, mut ends) = (0_u64, Vec::new());
-        let limit = match self.bytes() {
-            0 => u64::MAX,
-            bytes => bytes,
-        };
+        let (mut tokens, mut offset) = (Tokens::new(self.initializer), 0);
         // The fields of a texture's or a sampler's initialiser are no bytes.
         while !tokens.rest().is_empty() && !self.element.ends_with("ref") {
+            // The manual has a short inner list padded with zeros, but ptxas goes on with the next value.
             if tokens.accept("{") {
-                ensure!(ends.len() <= MAX_DIMENSIONS, "it has too many braces");
-                ends.push(offset.saturating_add(self.bytes_within(ends.len())));
                 continue;
             }
-            if tokens.accept("}") {
-                offset = offset.max(ends.pop().unwrap_or(0));
-            } else {
+            if !tokens.accept("}") {
                 let bits = self.bits_of(expression(&mut tokens, addresses)?);
-                let end = offset.saturating_add(self.element_bytes);
-                ensure!(end <= limit, "it has more values than fit");
+                ensure!(
+                    self.bytes() == 0 || offset < self.bytes(),
+                    "it has more values than fit"
+                );
                 put(offset, &bits.to_le_bytes()[..self.element_bytes as usize]);
-                offset = end;
+                offset += self.element_bytes;
             }
             if !matches!(tokens.rest().first(), None | Some(b'}')) {
                 tokens.require(",")?;
             }
         }
-        Ok(if limit == u64::MAX { offset } else { limit })
+        let whole_rows = offset.checked_next_multiple_of(self.bytes_within(1));
+        Ok(self.bytes().max(whole_rows.unwrap_or(offset)))
     }
 
     fn bits_of(&self, value: Constant) -> u128 {

@@ -32,7 +32,7 @@ impl Waiter {
         self.path.lanes[self.wave]
     }
 
-    fn actor(&self) -> Actor {
+    pub fn actor(&self) -> Actor {
         Actor {
             thread: self.wave * ROW_LANES + self.lanes().trailing_zeros() as usize,
             pc: self.pc,
@@ -153,6 +153,7 @@ impl Runner<'_, '_, '_, '_> {
                     _ => Ok(()),
                 };
             };
+            *self.releases += 1;
             let mut met = Vec::from_iter(self.waiters.extract_if(.., |other| other.meets(&first)));
             for Waiter { path, .. } in &mut met {
                 (path.clock, path.slice_end) = (running.clock, running.slice_end);

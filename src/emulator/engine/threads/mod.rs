@@ -10,11 +10,12 @@ mod run;
 
 use super::barrier::Barrier;
 use super::block_cache::BlockCache;
-use super::incident::{Executed, Incident};
-use super::row::lanes;
+use super::incident::{Actor, Executed, Incident};
+use super::row::{ROW_LANES, lanes};
 use super::spaces::Spaces;
 use super::wave::sgpr;
 use super::waves::Waves;
+use crate::finding::{Finding, FindingKind};
 use meeting::Waiter;
 use named::NamedBarriers;
 use paths::{Path, Paths};
@@ -26,7 +27,11 @@ pub struct Threads {
     cohorts: Vec<Paths>,
     /// Lanes that wait for others of their wave.
     waiters: Vec<Waiter>,
+    /// How often some have been let go.
+    releases: u64,
     named: NamedBarriers,
+    /// True once lanes no longer wait for those behind them.
+    overtakes: bool,
 }
 
 impl Threads {
@@ -48,6 +53,7 @@ impl Threads {
             cohort.start(path);
         }
         self.waiters.clear();
+        self.overtakes = false;
         self.named.clear();
     }
 
@@ -66,16 +72,30 @@ impl Threads {
             let mut runner = Runner {
                 paths,
                 waiters: &mut self.waiters,
+                releases: &mut self.releases,
                 named: &mut self.named,
                 cache,
                 waves,
                 barrier,
                 spaces,
             };
-            let (length, has_slept) = runner.run_ready(slice)?;
+            let (length, has_slept) = runner.run_ready(slice, self.overtakes)?;
             outcome = (length.max(outcome.0), has_slept | outcome.1);
         }
         Ok(outcome)
+    }
+
+    /// From now on every path runs in every round. Says whether that is news to some lanes, and else does nothing.
+    pub fn let_lanes_overtake(&mut self) -> bool {
+        let (mut paths, mut seen) = (self.cohorts.iter().flat_map(Paths::parked), 0);
+        let is_diverged = |path: &Path| {
+            let shared = seen & path.members;
+            seen |= path.members;
+            shared != 0
+        };
+        let is_news = !self.overtakes && paths.any(is_diverged);
+        self.overtakes |= is_news;
+        is_news
     }
 
     /// Between rounds: the waves at each block. A wave is at the block that it would run first.
@@ -99,6 +119,33 @@ impl Threads {
             Vec::from_iter(all.map(Path::timeless))
         };
         self.named == other.named && parked(self) == parked(other)
+    }
+
+    /// For a group that has gone round an endless cycle since `earlier`: the lanes that it has kept waiting.
+    pub fn held_lanes(&self, earlier: &Self, cache: &BlockCache) -> Option<Box<Incident>> {
+        let waiter = self
+            .waiters
+            .first()
+            .filter(|_| self.releases == earlier.releases)?;
+        let (at, mut paths) = (waiter.actor(), self.cohorts.iter().flat_map(Paths::parked));
+        let wave = at.thread / ROW_LANES;
+        let looping = paths.find(|path| path.lanes[wave] != 0)?;
+        let other = Actor {
+            thread: wave * ROW_LANES + looping.lanes[wave].trailing_zeros() as usize,
+            pc: cache.block(looping.block).exit_pc,
+        };
+        let message = format!(
+            "a wait can never end: the lanes {:#010x} of wave {wave} are in a loop that nothing will end",
+            looping.lanes[wave]
+        );
+        Some(
+            Incident::between(
+                Finding::new(FindingKind::BarrierDeadlock, message),
+                at,
+                other,
+            )
+            .into(),
+        )
     }
 
     /// For a group whose waves all wait at barriers.

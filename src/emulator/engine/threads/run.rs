@@ -24,6 +24,7 @@ const MAX_WAITING_INSTRUCTIONS: u64 = 64 * POLLS_BEFORE_YIELD as u64;
 pub struct Runner<'a, 'code, 'spaces, 'memory> {
     pub paths: &'a mut Paths,
     pub waiters: &'a mut Vec<Waiter>,
+    pub releases: &'a mut u64,
     pub named: &'a mut NamedBarriers,
     pub cache: &'a mut BlockCache<'code>,
     pub waves: &'a mut Waves,
@@ -44,7 +45,7 @@ enum Pause {
 impl Runner<'_, '_, '_, '_> {
     /// Gives the longest run of a path, and whether any slept.
     #[inline(always)]
-    pub fn run_ready(&mut self, slice: u64) -> Executed<(u64, bool)> {
+    pub fn run_ready(&mut self, slice: u64, overtakes: bool) -> Executed<(u64, bool)> {
         let (mut longest, mut slept, mut stopped) = (0, false, 0);
         while let Some(mut path) = self.paths.next() {
             if path.members & stopped != 0 {
@@ -58,6 +59,7 @@ impl Runner<'_, '_, '_, '_> {
             let after = &self.spaces.activity;
             match pause {
                 Pause::Regroup => continue,
+                Pause::OutOfTime if overtakes => {}
                 Pause::OutOfTime => stopped |= path.members,
                 // Lanes that poll global memory in a short loop and write nothing are waiting for another group.
                 Pause::Yield => {

@@ -111,7 +111,16 @@ impl Lowering<'_> {
             self.next_part();
             self.advance_stack(self.stack_pointer(), saved_bytes);
         }
-        self.send(arguments.elements())?;
+        let mut arguments = arguments.elements().to_vec();
+        let params = direct
+            .iter()
+            .flat_map(|callee| callee.slots(&callee.params));
+        for (argument, (_, words)) in arguments.iter_mut().zip(params) {
+            if let (&mut Operand::Double(value), 1) = (&mut *argument, words.end - words.start) {
+                *argument = Operand::Single((value as f32).to_bits());
+            }
+        }
+        self.send(&arguments)?;
         let back = self.splat(self.part_pc() + 1, 1);
         self.copy(back, program.transfer, 1);
         let targets = match direct {
@@ -154,29 +163,35 @@ impl Lowering<'_> {
         )
     }
 
+    /// The type of an argument or a result, or of each of its elements.
+    fn type_of(&self, operand: &Operand) -> Ty {
+        let first = operand.elements().first();
+        let own = first.and_then(|first| Ty::of_bits(self.register_bits(first)?));
+        own.unwrap_or(if matches!(operand, Operand::Vector(_)) {
+            Ty::B32
+        } else {
+            Ty::B64
+        })
+    }
+
     /// Copies operands to the transfer rows.
     fn send(&mut self, list: &[Operand]) -> Lowered {
-        let registers = self.move_variables(list, true)?;
-        for (operand, rows) in registers {
-            let ty = self.register_bits(operand).and_then(Ty::of_bits);
-            let from = self.source(operand, ty.unwrap_or(Ty::B64))?;
+        for (operand, rows) in self.move_variables(list, true)? {
             self.part
                 .writes
                 .push(Use::rows(rows.start, rows.len() as u16));
-            self.copy(from, rows.start, rows.len() as u16);
+            self.pack(operand.elements(), self.type_of(operand), rows.start)?;
         }
         Ok(())
     }
 
     /// Copies the transfer rows to operands.
     fn receive(&mut self, list: &[Operand]) -> Lowered {
-        let registers = self.move_variables(list, false)?;
-        for (operand, rows) in registers {
-            let ty = self.register_bits(operand).and_then(Ty::of_bits);
+        for (operand, rows) in self.move_variables(list, false)? {
             self.part
                 .reads
                 .push(Use::rows(rows.start, rows.len() as u16));
-            self.write(operand, ty.unwrap_or(Ty::B64), rows.start)?;
+            self.unpack(rows.start, self.type_of(operand), operand.elements())?;
         }
         Ok(())
     }

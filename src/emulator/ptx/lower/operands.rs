@@ -102,6 +102,17 @@ impl<'a> Lowering<'a> {
     }
 
     pub fn source_for(&mut self, operand: &Operand, ty: Ty, role: Role) -> Lowered<RowId> {
+        let is_written = || {
+            self.instruction
+                .operands
+                .iter()
+                .any(|own| std::ptr::eq(own, operand))
+        };
+        if matches!((operand, ty), (Operand::Integer(_), Ty::F32 | Ty::F64)) && is_written() {
+            return malformed(
+                "has an integer where it needs a floating-point constant, such as `1.0`",
+            );
+        }
         if let Some(bits) = self.constant(operand, ty).filter(|_| ty.words() <= 2) {
             return Ok(self.splat(bits, ty.words()));
         }

@@ -61,6 +61,8 @@ struct Parser<'a> {
     branches: Vec<(usize, usize, &'a str)>,
     labels: HashMap<(usize, &'a str), Labelled<'a>>,
     spellings: HashMap<&'a str, Arc<str>>,
+    /// The mnemonic whose operands are being read.
+    current: &'a str,
 }
 
 /// `function` must have a body.
@@ -75,6 +77,7 @@ pub fn body(module: &Module, function: &Declared) -> Result<Body> {
         branches: Vec::new(),
         labels: HashMap::new(),
         spellings: HashMap::new(),
+        current: "",
     };
     (parser.signature(function))
         .map_err(|problem| module.error_at(function.params.start, problem))?;
@@ -153,17 +156,23 @@ impl<'a> Parser<'a> {
             ".global" | ".const" => {
                 let place = range_in(&self.module.text, name.as_bytes()).start;
                 match self.module.inner_variables.get(&place) {
-                    Some(&index) => Meaning::Symbol(Symbol::Variable(index)),
-                    None => bail!("`{name:.200}` has no size"),
+                    Some(&index) if declared.numbered.is_none() => {
+                        Meaning::Symbol(Symbol::Variable(index))
+                    }
+                    _ => bail!("`{name:.200}` is not one variable of a known size"),
                 }
             }
-            ".shared" | ".local" | ".param" => self.own_variable(declared)?,
-            other => bail!("`{other:.40}` is no state space"),
+            ".shared" | ".local" | ".param" => {
+                let first = self.body.variables.len() as u32;
+                (0..declared.count()?).try_for_each(|_| self.add_variable(declared))?;
+                Meaning::Symbol(Symbol::Own(first))
+            }
+            _ => bail!("`{name:.200}` has no state space"),
         };
         self.scopes.declare(name, declared.numbered, meaning)
     }
 
-    fn own_variable(&mut self, declared: &variable::Variable) -> Result<Meaning> {
+    fn add_variable(&mut self, declared: &variable::Variable) -> Result<()> {
         let index = self.body.variables.len() as u32;
         let (space, after) = match declared.is_shared() {
             true => (Space::Shared, None),
@@ -174,7 +183,7 @@ impl<'a> Parser<'a> {
         };
         let variable = Variable::new(declared, space)?;
         self.body.variables.push(OwnVariable { variable, after });
-        Ok(Meaning::Symbol(Symbol::Own(index)))
+        Ok(())
     }
 
     fn statement(&mut self) -> Result<()> {
@@ -183,6 +192,10 @@ impl<'a> Parser<'a> {
                 b'{' => self.tokens.require("{").and(self.scopes.open()),
                 b'}' => self.tokens.require("}").and(self.scopes.close()),
                 b';' => self.tokens.require(";"),
+                b'#' => {
+                    self.tokens.line();
+                    Ok(())
+                }
                 _ => self.instruction(),
             };
         }
@@ -207,6 +220,7 @@ impl<'a> Parser<'a> {
             return self.label(word);
         }
         let mnemonic = self.mnemonic(word)?;
+        self.current = word;
         let mut instruction = Instruction {
             mnemonic,
             guard,
@@ -254,7 +268,8 @@ impl<'a> Parser<'a> {
         }
         let name = word.split('.').next().unwrap_or_default();
         ensure!(
-            names::is_instruction(name),
+            names::is_instruction(name)
+                || self.module.is_newer && name.starts_with(char::is_lowercase),
             "`{name:.40}` is no instruction of PTX"
         );
         Ok(self.spellings.entry(word).or_insert(word.into()).clone())

@@ -113,13 +113,7 @@ impl<'a> Scopes<'a> {
         let scope = self.innermost();
         let is_new = match count {
             None => scope.names.insert(name, meaning).is_none(),
-            Some(count) => {
-                ensure!(
-                    matches!(meaning, Meaning::Unused { .. }),
-                    "the emulator takes `<{count}>` only for registers"
-                );
-                scope.numbered.insert(name, (count, meaning)).is_none()
-            }
+            Some(count) => scope.numbered.insert(name, (count, meaning)).is_none(),
         };
         ensure!(is_new, "`{name:.200}` is declared twice");
         Ok(())
@@ -136,7 +130,13 @@ impl<'a> Scopes<'a> {
             let in_range = |digits: usize| {
                 let (stem, index) = name.split_at(name.len() - digits);
                 let &(count, meaning) = scope.numbered.get(stem)?;
-                (index.parse::<u64>().ok()? < count).then_some(meaning)
+                let index = index.parse::<u64>().ok().filter(|&index| index < count)?;
+                Some(match meaning {
+                    Meaning::Symbol(Symbol::Own(first)) => {
+                        Meaning::Symbol(Symbol::Own(first + index as u32))
+                    }
+                    _ => meaning,
+                })
             };
             let own = scope.names.get(name).copied();
             let meaning = own.or_else(|| (1..=digits.min(20)).rev().find_map(in_range))?;

@@ -3,8 +3,10 @@
 use super::names::{Meaning, is_special, is_special_triple};
 use super::{DeclaredRegister, Parser};
 use crate::emulator::ptx::module::range_in;
-use crate::emulator::ptx::syntax::{Address, Operand, RegisterId, Symbol};
+use crate::emulator::ptx::syntax::{Address, Instruction, Operand, RegisterId, Symbol};
+use crate::emulator::ptx::types::Space;
 use crate::image::ptx::expression::{Constant, expression};
+use crate::image::ptx::tokens::word_length;
 use anyhow::{Result, bail, ensure};
 
 /// A vector in an address is as deep as real operands go.
@@ -12,7 +14,9 @@ const MAX_DEPTH: usize = 4;
 
 fn starts_name(text: &[u8]) -> bool {
     matches!(text, [b'%' | b'_' | b'$' | b'a'..=b'z' | b'A'..=b'Z', ..])
-        && !text.starts_with(b"WARP_SZ")
+        && text
+            .strip_prefix(b"WARP_SZ")
+            .is_none_or(|rest| word_length(rest) > 0)
 }
 
 impl<'a> Parser<'a> {
@@ -93,14 +97,72 @@ impl<'a> Parser<'a> {
         if !self.tokens.accept("[") {
             return Ok(Operand::Symbol(symbol, self.offset()?));
         }
-        let element_bytes = match symbol {
-            Symbol::Variable(index) => self.module.variables[index as usize].element_bytes,
-            Symbol::Own(index) => self.body.variables[index as usize].variable.element_bytes,
+        let variable = match symbol {
+            Symbol::Variable(index) => &self.module.variables[index as usize],
+            Symbol::Own(index) => &self.body.variables[index as usize].variable,
             Symbol::Function(_) => bail!("a function has no elements"),
         };
-        let offset = self.constant()?.integer()?.wrapping_mul(element_bytes);
+        let (space, element_bytes) = (variable.space, variable.element_bytes);
+        let index = starts_name(self.tokens.rest()).then(|| self.tokens.name());
+        let (index, more) = match index.transpose()? {
+            Some(name) => (Some(self.named(name)?), self.offset()? as u64),
+            None => (None, self.constant()?.integer()?),
+        };
         self.tokens.require("]")?;
-        Ok(Operand::Symbol(symbol, offset as i64))
+        let start = Operand::Symbol(symbol, more.wrapping_mul(element_bytes) as i64);
+        match index {
+            Some(Operand::Register(index)) => {
+                Ok(self.indexed((start, space), index, element_bytes))
+            }
+            Some(_) => bail!("an index is a register or a constant"),
+            None => Ok(start),
+        }
+    }
+
+    /// Works out the address of an element in a register of its own, ahead of the instruction that names it.
+    fn indexed(
+        &mut self,
+        (start, space): (Operand, Space),
+        index: RegisterId,
+        element_bytes: u64,
+    ) -> Operand {
+        let (at, base) = (
+            self.position() as u32,
+            Operand::Register(self.body.registers.len() as RegisterId),
+        );
+        self.body.registers.push(DeclaredRegister {
+            name: at..at,
+            bits: 64,
+        });
+        let is_access = !self.current.starts_with("mov") && !self.current.starts_with("cvta");
+        let is_generic =
+            is_access && !(Space::NAMES.iter()).any(|(name, _)| self.current.contains(name));
+        let first = match Space::NAMES.iter().find(|it| is_generic && it.1 == space) {
+            Some((name, _)) => format!("cvta.{name}.u64"),
+            None => "mov.u64".to_owned(),
+        };
+        let second = match self.body.registers[index as usize].bits {
+            64 => "mad.lo.s64",
+            _ => "mad.wide.u32",
+        };
+        let terms = [
+            Operand::Register(index),
+            Operand::Integer(element_bytes),
+            base.clone(),
+        ];
+        self.body.code.extend([
+            Instruction::implied(&first, vec![base.clone(), start], at),
+            Instruction::implied(
+                second,
+                [base.clone()].into_iter().chain(terms).collect(),
+                at,
+            ),
+        ]);
+        let (offset, rest) = (0, Vec::new());
+        match is_access {
+            true => Operand::Address(Box::new(Address { base, offset, rest })),
+            false => base,
+        }
     }
 
     fn address(&mut self, depth: usize) -> Result<Operand> {

@@ -287,9 +287,21 @@ impl Function {
         list: &'a [Operand],
     ) -> impl Iterator<Item = (&'a Operand, Range<u64>)> {
         let mut free = 0_u64;
-        list.iter().flat_map(Operand::elements).map(move |operand| {
+        list.iter().map(move |operand| {
             let words = match *operand {
-                Operand::Register(id) => self.registers[id as usize].bits.div_ceil(32).into(),
+                Operand::Register(_) | Operand::Vector(_) => {
+                    let bits = |element: &Operand| {
+                        element
+                            .register()
+                            .map_or(32, |id| self.registers[id as usize].bits)
+                    };
+                    operand
+                        .elements()
+                        .iter()
+                        .map(|it| u64::from(bits(it)))
+                        .sum::<u64>()
+                        .div_ceil(32)
+                }
                 Operand::Symbol(Symbol::Own(index), _) => {
                     self.variables[index as usize].variable.bytes.div_ceil(4)
                 }

@@ -182,7 +182,7 @@ impl Function {
             let register = |index: usize| instruction.operands.get(index)?.register();
             let is_narrow = |index| register(index).is_some_and(|id| !is_wide[id as usize]);
             if &*instruction.mnemonic == "cvt.u32.u64" && is_narrow(1) {
-                instruction.mnemonic = "cvt.u32.u32".into();
+                instruction.mnemonic = "mov.b32".into();
             } else if let Some(mnemonic) = narrowed(instruction).filter(|_| is_narrow(0)) {
                 instruction.mnemonic = mnemonic.into();
             }

@@ -7,8 +7,13 @@ use serde_json::{Value, json};
 fn run(kernel: &str, rest: &str) -> Finished {
     let takes_buffer = source().contains(&format!(" {kernel}(.param"));
     let buffer = if takes_buffer { "out:128xu32=0" } else { "" };
+    let block = if rest.contains("--block") {
+        ""
+    } else {
+        "--block 64"
+    };
     support::run(&format!(
-        "offload run {FIXTURES}/bugs.ptx -d emu -k {kernel} {buffer} --block 64 {rest}"
+        "offload run {FIXTURES}/bugs.ptx -d emu -k {kernel} {buffer} {block} {rest}"
     ))
 }
 
@@ -129,4 +134,15 @@ fn a_lane_that_polls_for_ever_is_a_deadlock_at_the_barrier() {
         ]),
         json!(["polling", 8, 37, line("waits_for_ever")]),
     );
+}
+
+#[test]
+fn so_it_is_when_only_its_own_warp_waits() {
+    let finding = first_finding("holds_its_warp", "--block 2 --timeout 20", 4);
+    let threads = ["site", "other_site"].map(|site| &finding[site]["thread"][0]);
+    assert_eq!(
+        json!([finding["kind"], threads]),
+        json!(["barrier-deadlock", [1, 0]])
+    );
+    assert_eq!(finding["site"]["ptx_line"], line("holds_its_warp"));
 }

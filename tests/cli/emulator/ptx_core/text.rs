@@ -15,6 +15,7 @@ fn a_malformed_instruction_is_refused_with_its_line() {
         ("add.u32 r0, r1;", "takes 3 operands, and has 2"),
         ("add.u32 r0, r1, h;", "cannot hold a `.u32`"),
         ("mov.u32 r0, 1\nret;", "`ret` stands where `;` belongs"),
+        ("add.f32 r0, r1, 2;", "floating-point constant"),
         ("@r0 ret;", "no predicate"),
         ("bra nowhere;", "no label `nowhere`"),
         ("a: a: ret;", "defined twice"),
@@ -40,6 +41,14 @@ fn a_malformed_declaration_is_refused_with_its_line() {
         let refused = run_text(text, "--block 1").exits(2);
         refused.complains("line 4").complains(problem);
     }
+}
+
+#[test]
+fn an_instruction_of_a_newer_ptx_stops_the_run_by_name() {
+    let text = kernel_with("frob.u32 r0, r1;").replace("8.0", "9.9");
+    run_text(text, "--block 1")
+        .exits(3)
+        .reports("does not implement `frob.u32`");
 }
 
 #[test]

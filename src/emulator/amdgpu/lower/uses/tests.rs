@@ -53,6 +53,7 @@ fn run(block: &Block, mut waves: Waves) -> Waves {
         private_bytes: 0,
         checks: &mut None,
         activity: &mut Activity::default(),
+        membership: &mut None,
     };
     let mut convoy = Convoy::new(&mut waves, 1, 0);
     assert!(
