@@ -141,4 +141,18 @@ fn ptx_is_taken_from_a_fatbin_and_from_beside_a_triton_cubin() {
             .says("emu:sm_80");
         run(&format!("offload inspect {path} -d emu")).exits(0);
     }
+
+    // A second build, whose code differs, is passed over only where the launch has code of its own to match.
+    let tuned = cache.path().join("ANOTHER");
+    fs::create_dir(&tuned).unwrap();
+    fs::copy(stem.with_extension("json"), tuned.join("dynamic.json")).unwrap();
+    fs::copy(format!("{FORMATS}/lz4.fatbin"), tuned.join("dynamic.cubin")).unwrap();
+    let cache = cache.path().display();
+    run(&format!("offload-run {cache} {launch}"))
+        .exits(2)
+        .says("builds; name the file");
+    let own = format!("{FORMATS}/kernels-sm_80.cubin");
+    run(&format!("offload-run {own} --with {cache} {launch}"))
+        .exits(0)
+        .says("emu:sm_80");
 }

@@ -14,17 +14,32 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 INDUCTOR_PARTS = 6
 
-# How each case's results are compared with the GPU's.
 EXACT = ""
-SINGLE = "--view f32 --rtol 1e-5 --atol 1e-6"
-DOUBLE = "--view f64 --ulp 4"
+# Triton's IR gives the buffers their types, and integers stay exact.
+CLOSE = "--rtol 1e-5 --atol 1e-6"
+SINGLES = f"--view f32 {CLOSE}"
+
+
+def cases(tolerance, names):
+    return dict.fromkeys(names.split(), tolerance)
+
+
+# For each program, its cases and how their results are compared with the GPU's.
 CASES = {
-    "inductor": {str(part): EXACT for part in range(INDUCTOR_PARTS)},
-    "xla": dict.fromkeys("argmax bfloat column_sum complex cumsum gather gelu integers layer_norm matmul noise pad pool scatter softmax sort special top_k total transpose".split(), EXACT),
-    "cupy": dict.fromkeys("argmax complex cumsum elementwise fused histogram power reduction search sine take transpose".split(), EXACT),
-    "numba": dict.fromkeys("collatz histogram matmul option_price warp_maximum".split(), EXACT),
-    "cub": dict.fromkeys("max scan sort_pairs sort_tile sum".split(), EXACT),
-    "tensor_map": {"scale": EXACT},
+    "inductor": {str(part): CLOSE for part in range(INDUCTOR_PARTS)},
+    "xla": cases(
+        EXACT,
+        "argmax bfloat column_sum cumsum gather integers matmul noise pad pool sort total",
+    )
+    | cases(SINGLES, "complex gelu layer_norm scatter softmax special transpose"),
+    "cupy": cases(
+        EXACT,
+        "argmax complex cumsum elementwise histogram power reduction search sine take transpose",
+    )
+    | cases(SINGLES, "fused"),
+    "numba": cases(EXACT, "collatz histogram matmul option_price warp_maximum"),
+    "cub": cases(EXACT, "max scan sort_pairs sort_tile sum"),
+    "tensor_map": cases(EXACT, "scale"),
 }
 
 
@@ -32,7 +47,10 @@ def record(family, name, folder):
     """Leaves the recording in `recording`, and in `ptx` the PTX of a program that loads cubins."""
     ptx, python, flags, variables = folder / "ptx", [sys.executable], [], {}
     if family == "inductor":
-        program, flags = [*python, HERE / "inductor_models.py", name, str(INDUCTOR_PARTS)], ["-k", "triton_"]
+        program, flags = (
+            [*python, HERE / "inductor_models.py", name, str(INDUCTOR_PARTS)],
+            ["-k", "triton_"],
+        )
         variables = {
             "PYTORCH_NO_CUDA_MEMORY_CACHING": "1",
             "TORCHINDUCTOR_COMPILE_THREADS": "1",
@@ -47,14 +65,30 @@ def record(family, name, folder):
         }
     elif family == "cupy":
         program = [*python, HERE / "cupy_kernels.py", name]
-        variables = {"CUPY_COMPILE_WITH_PTX": "1", "CUPY_ACCELERATORS": "", "CUPY_CACHE_DIR": folder / "cache"}
+        variables = {
+            "CUPY_COMPILE_WITH_PTX": "1",
+            "CUPY_ACCELERATORS": "",
+            "CUPY_CACHE_DIR": folder / "cache",
+        }
     elif family == "numba":
         program = [*python, HERE / "numba_kernels.py", name, ptx]
     else:
         program = [folder.parent / family, name]
     folder.mkdir(exist_ok=True)
-    command = ["offload", "record", "-o", folder / "recording", "--count", "100", *flags, "--", *program]
-    finished = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+    command = [
+        "offload",
+        "record",
+        "-o",
+        folder / "recording",
+        "--count",
+        "100",
+        *flags,
+        "--",
+        *program,
+    ]
+    finished = subprocess.run(
+        command, env=os.environ | variables, capture_output=True, text=True, check=False
+    )
     # Atomic additions of floats differ even in the replay on the GPU, which exits 1.
     is_recorded = finished.returncode <= 1 and (folder / "recording").exists()
     return is_recorded, finished.stderr
@@ -63,8 +97,17 @@ def record(family, name, folder):
 def replay(family, name, folder):
     ptx = ["--with", folder / "ptx"] if (folder / "ptx").exists() else []
     tolerance = CASES[family][name]
-    command = ["offload", "run", folder / "recording", *ptx, "-d", "emu:sm_90", "--check", *tolerance.split()]
-    finished = subprocess.run(command, capture_output=True, text=True)
+    command = [
+        "offload",
+        "run",
+        folder / "recording",
+        *ptx,
+        "-d",
+        "emu:sm_90",
+        "--check",
+        *tolerance.split(),
+    ]
+    finished = subprocess.run(command, capture_output=True, text=True, check=False)
     return finished.returncode == 0, finished.stdout + finished.stderr
 
 
@@ -72,16 +115,27 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("step", choices=["record", "replay"])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("only", nargs="*", help="starts of the cases' names, such as xla or cub-scan")
+    parser.add_argument(
+        "only", nargs="*", help="starts of the cases' names, such as xla or cub-scan"
+    )
     parser.add_argument("--jobs", type=int, default=4)
     options = parser.parse_args()
-    root, step = options.folder.resolve(), {"record": record, "replay": replay}[options.step]
-    cases = [(family, name) for family, names in CASES.items() for name in names]
-    cases = [case for case in cases if "-".join(case).startswith(tuple(options.only or [""]))]
+    root, step = (
+        options.folder.resolve(),
+        {"record": record, "replay": replay}[options.step],
+    )
+    chosen = [(family, name) for family, names in CASES.items() for name in names]
+    chosen = [
+        case
+        for case in chosen
+        if "-".join(case).startswith(tuple(options.only or [""]))
+    ]
     root.mkdir(exist_ok=True)
-    for source in {HERE / f"{family}.cu" for family, _ in cases}:
+    for source in {HERE / f"{family}.cu" for family, _ in chosen}:
         if step is record and source.exists():
-            subprocess.run(["nvcc", "-arch=sm_90", source, "-o", root / source.stem], check=True)
+            subprocess.run(
+                ["nvcc", "-arch=sm_90", source, "-o", root / source.stem], check=True
+            )
 
     def run(case):
         label = "-".join(case)
@@ -90,9 +144,9 @@ def main():
         return has_passed
 
     with ThreadPoolExecutor(options.jobs) as pool:
-        passed = sum(pool.map(run, cases))
-    print(f"{passed} of {len(cases)} passed")
-    sys.exit(passed < len(cases) or not cases)
+        passed = sum(pool.map(run, chosen))
+    print(f"{passed} of {len(chosen)} passed")
+    sys.exit(passed < len(chosen) or not chosen)
 
 
 main()

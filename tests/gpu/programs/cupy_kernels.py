@@ -19,8 +19,12 @@ def logistic(a):
     return 1 / (1 + cp.exp(-a))
 
 
-squared_difference = cp.ElementwiseKernel("T a, T b", "T c", "c = (a - b) * (a - b)", "squared_difference")
-length = cp.ReductionKernel("T v", "T r", "v * v", "a + b", "r = sqrt(a)", "0", "row_length")
+squared_difference = cp.ElementwiseKernel(
+    "T a, T b", "T c", "c = (a - b) * (a - b)", "squared_difference"
+)
+length = cp.ReductionKernel(
+    "T v", "T r", "v * v", "a + b", "r = sqrt(a)", "0", "row_length"
+)
 
 CALLS = {
     "elementwise": lambda: squared_difference(x, x[0]),

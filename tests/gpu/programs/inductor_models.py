@@ -30,7 +30,9 @@ def adam(weight, gradient, mean, variance):
 
 
 def rms_norm(x, weight):
-    return (x.float() * torch.rsqrt(x.float().pow(2).mean(-1, keepdim=True) + 1e-6)).to(x.dtype) * weight
+    return (x.float() * torch.rsqrt(x.float().pow(2).mean(-1, keepdim=True) + 1e-6)).to(
+        x.dtype
+    ) * weight
 
 
 def quantise(x):
@@ -44,26 +46,44 @@ HALF, BFLOAT, DOUBLE = torch.float16, torch.bfloat16, torch.float64
 MODELS = [
     (lambda x, b: F.gelu(x + b), lambda: (normal(33, 200), normal(200))),
     (lambda x: F.softmax(x, -1), lambda: (normal(24, 300),)),
-    (lambda x, w, b: F.layer_norm(x, (384,), w, b), lambda: (normal(16, 384), normal(384), normal(384))),
+    (
+        lambda x, w, b: F.layer_norm(x, (384,), w, b),
+        lambda: (normal(16, 384), normal(384), normal(384)),
+    ),
     (rms_norm, lambda: (normal(16, 512, dtype=BFLOAT), normal(512, dtype=BFLOAT))),
     (F.cross_entropy, lambda: (normal(32, 100), indices(100, 32))),
     (lambda x: x.cumsum(-1), lambda: (normal(8, 500),)),
     (lambda x: (x.argmax(-1), x.amin(-1)), lambda: (normal(20, 777),)),
-    (lambda i, table: F.embedding(i, table) * 2, lambda: (indices(50, 40), normal(50, 64))),
+    (
+        lambda i, table: F.embedding(i, table) * 2,
+        lambda: (indices(50, 40), normal(50, 64)),
+    ),
     (rotary, lambda: (normal(4, 16, 64, dtype=HALF), normal(16, 64, dtype=HALF))),
     (adam, lambda: (normal(3000), normal(3000), normal(3000), normal(3000).abs())),
     (lambda x: F.max_pool2d(x.relu(), 3, 2), lambda: (normal(2, 4, 21, 21),)),
-    (lambda x: F.interpolate(x, scale_factor=2, mode="bilinear"), lambda: (normal(1, 3, 14, 14),)),
+    (
+        lambda x: F.interpolate(x, scale_factor=2, mode="bilinear"),
+        lambda: (normal(1, 3, 14, 14),),
+    ),
     (lambda x: torch.var_mean(x, 0), lambda: (normal(200, 48),)),
     (lambda x, y: x.t().contiguous() + y, lambda: (normal(70, 90), normal(90, 70))),
     (lambda x: F.dropout(x, 0.3), lambda: (normal(4000),)),
     (lambda x: x.sort(-1), lambda: (normal(8, 64),)),
-    (lambda x, i, y: x.index_add(0, i, y), lambda: (normal(16, 32), indices(16, 100), normal(100, 32))),
+    (
+        lambda x, i, y: x.index_add(0, i, y),
+        lambda: (normal(16, 32), indices(16, 100), normal(100, 32)),
+    ),
     (lambda x: x.exp().log1p() * x.tanh(), lambda: (normal(1500, dtype=DOUBLE),)),
     (quantise, lambda: (normal(16, 256),)),
-    (lambda a, b: (a // (b + 1), a % 7, a ^ (b << 3)), lambda: (indices(10**12, 2000), indices(1000, 2000))),
+    (
+        lambda a, b: (a // (b + 1), a % 7, a ^ (b << 3)),
+        lambda: (indices(10**12, 2000), indices(1000, 2000)),
+    ),
     (lambda x: x.square().sum(), lambda: (normal(70000),)),
-    (lambda g, u: F.silu(g) * u, lambda: (normal(8, 512, dtype=BFLOAT), normal(8, 512, dtype=BFLOAT))),
+    (
+        lambda g, u: F.silu(g) * u,
+        lambda: (normal(8, 512, dtype=BFLOAT), normal(8, 512, dtype=BFLOAT)),
+    ),
     (lambda x: F.group_norm(x, 2).sigmoid(), lambda: (normal(2, 8, 24, 24),)),
     (lambda x: x.logsumexp(-1), lambda: (normal(3, 6000),)),
 ]
@@ -72,7 +92,7 @@ MODELS = [
 def main():
     part, parts = map(int, sys.argv[1:])
     torch.manual_seed(part)
-    # With no tuning, each kernel has one build and one launch.
+    # Tuning would launch each kernel many times. A few reductions are tuned all the same.
     torch._inductor.config.deterministic = True
     torch._inductor.config.triton.autotune_pointwise = False
     # Every tensor is kept, so that no later kernel overwrites an earlier one's result.

@@ -79,7 +79,12 @@ values = cuda.to_device(random.standard_normal(1024))
 
 # Each kernel with its grid, its block and its arguments.
 LAUNCHES = {
-    "matmul": (matmul, (2, 2), (TILE, TILE), (square, square, zeros((32, 32), np.float32))),
+    "matmul": (
+        matmul,
+        (2, 2),
+        (TILE, TILE),
+        (square, square, zeros((32, 32), np.float32)),
+    ),
     "histogram": (histogram, 2, 128, (values, zeros(16, np.int32))),
     "option_price": (option_price, 8, 128, (values, zeros(1024, np.float64))),
     "warp_maximum": (warp_maximum, 8, 128, (values, zeros(1, np.float64))),

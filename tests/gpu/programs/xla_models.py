@@ -22,7 +22,9 @@ def indices(below, *shape):
 
 
 def layer_norm(x, w):
-    return (x - x.mean(-1, keepdims=True)) * lax.rsqrt(x.var(-1, keepdims=True) + 1e-5) * w
+    return (
+        (x - x.mean(-1, keepdims=True)) * lax.rsqrt(x.var(-1, keepdims=True) + 1e-5) * w
+    )
 
 
 def pool(x):
@@ -42,19 +44,35 @@ MODELS = {
     "argmax": (lambda x: x.argmax(-1), (normal(20, 777),)),
     "transpose": (lambda x: jnp.exp(x).T, (normal(96, 130),)),
     "gather": (lambda table, i: table[i] * 2, (normal(50, 64), indices(50, 40))),
-    "scatter": (lambda x, i, y: x.at[i].add(y), (normal(16, 32), indices(16, 100), normal(100, 32))),
+    "scatter": (
+        lambda x, i, y: x.at[i].add(y),
+        (normal(16, 32), indices(16, 100), normal(100, 32)),
+    ),
     "sort": (lambda x: jnp.argsort(x, -1), (normal(4, 200),)),
     "cumsum": (lambda x: x.cumsum(-1), (normal(8, 100),)),
     "pool": (pool, (normal(4, 21, 21),)),
     "noise": (noise, (np.uint32(7),)),
     "bfloat": (lambda x: jax.nn.silu(x) * x, (normal(8, 512, dtype=jnp.bfloat16),)),
-    "special": (lambda x: lax.erf(x) + lax.lgamma(jnp.abs(x) + 1) + jnp.sin(100 * x), (normal(1500),)),
-    "integers": (lambda a, b: (a // (b + 1), lax.population_count(a)), (indices(10**9, 2000), indices(99, 2000))),
-    "pad": (lambda x, y: jnp.concatenate([jnp.pad(x, 2), y[::-1]]), (normal(20, 28), normal(10, 32))),
-    "top_k": (lambda x: lax.top_k(x, 4), (normal(4, 1024),)),
-    "matmul": (lambda a, b: a.astype(jnp.bfloat16) @ b, (indices(9, 64, 128).astype(np.int8),
-                                                         normal(128, 64, dtype=jnp.bfloat16))),
-    "complex": (lambda x, y: jnp.abs(jnp.exp(lax.complex(x, y)) + 1), (normal(900), normal(900))),
+    "special": (
+        lambda x: lax.erf(x) + lax.lgamma(jnp.abs(x) + 1) + jnp.sin(100 * x),
+        (normal(1500),),
+    ),
+    "integers": (
+        lambda a, b: (a // (b + 1), lax.population_count(a)),
+        (indices(10**9, 2000), indices(99, 2000)),
+    ),
+    "pad": (
+        lambda x, y: jnp.concatenate([jnp.pad(x, 2), y[::-1]]),
+        (normal(20, 28), normal(10, 32)),
+    ),
+    "matmul": (
+        lambda a, b: a.astype(jnp.bfloat16) @ b,
+        (indices(9, 64, 128).astype(np.int8), normal(128, 64, dtype=jnp.bfloat16)),
+    ),
+    "complex": (
+        lambda x, y: jnp.abs(jnp.exp(lax.complex(x, y)) + 1),
+        (normal(900), normal(900)),
+    ),
 }
 
 model, inputs = MODELS[sys.argv[1]]

@@ -5,7 +5,8 @@ use crate::launch::request::Request;
 use crate::text::some_of;
 use anyhow::Result;
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 /// Where there are several kernels, the image need not have all: the others keep their files.
 pub fn with_image(mut request: Request, image: &Path) -> Result<Request> {
@@ -23,12 +24,24 @@ pub fn with_image(mut request: Request, image: &Path) -> Result<Request> {
             .next()
             .expect("there is a launch"));
     }
-    let mut kept = Vec::new();
+    let (mut kept, mut own_builds) = (Vec::new(), BTreeMap::new());
     for (index, launch) in request.launches.iter_mut().enumerate() {
         match failures[&launch.kernel] {
             Some(_) => kept.push(index + 1),
-            None => launch.file = image.into(),
+            None => {
+                let find = || own_build(image, launch.kernel.as_deref(), &launch.file);
+                let key = (launch.kernel.clone(), launch.file.clone());
+                let build = own_builds.entry(key).or_insert_with(find);
+                launch.file = build.clone().unwrap_or(image.into());
+            }
         }
+    }
+    if own_builds.values().any(Option::is_some) {
+        let note = format!(
+            "of a kernel's several builds in {}, the one with the launch's own code runs",
+            image.display()
+        );
+        request.notes.push(note);
     }
     if !kept.is_empty() {
         request.notes.push(format!(
@@ -39,4 +52,16 @@ pub fn with_image(mut request: Request, image: &Path) -> Result<Request> {
     }
     request.named = image.into();
     Ok(request)
+}
+
+/// Tuning leaves several builds of a kernel in a cache. The one that the program ran has the PTX for the emulator.
+fn own_build(cache: &Path, kernel: Option<&str>, own: &Path) -> Option<PathBuf> {
+    let builds = cache
+        .is_dir()
+        .then(|| KernelFile::open(cache, kernel))?
+        .ok()?
+        .binaries;
+    let own = (builds.len() > 1).then(|| fs::read(own))?.ok()?;
+    let mut paths = builds.into_iter().map(|build| build.path);
+    paths.find(|path| fs::read(path).is_ok_and(|bytes| bytes == own))
 }
