@@ -108,6 +108,38 @@ impl Memory {
         })
     }
 
+    /// Ends the area that holds `address` there. The program may have freed an area and reused only a part of it, and
+    /// then the rest cannot be read.
+    fn split_at(&mut self, address: u64) -> Result<()> {
+        let earlier = self.areas.range_mut(..address).next_back();
+        let Some((_, head)) =
+            earlier.filter(|(_, it)| it.span.end() > address && it.variable.is_none())
+        else {
+            return Ok(());
+        };
+        let (end, cut) = (head.span.end(), address - head.span.address);
+        let split = |bytes: &mut Option<MmapMut>| -> Result<_> {
+            let Some(whole) = bytes.take() else {
+                return Ok(None);
+            };
+            let (front, back) = whole.split_at(cut as usize);
+            *bytes = Some(copy_of(front)?);
+            copy_of(back).map(Some)
+        };
+        let tail = Area {
+            span: Span {
+                address,
+                bytes: end - address,
+            },
+            variable: None,
+            before: split(&mut head.before)?,
+            latest: split(&mut head.latest)?,
+        };
+        head.span.bytes = cut;
+        self.areas.insert(address, tail);
+        Ok(())
+    }
+
     /// The parts of an allocation that no area has. Between launches it may have grown, or taken another's place.
     fn gaps(&self, allocation: Span) -> Vec<Span> {
         let (mut gaps, mut end) = (Vec::new(), allocation.end());
@@ -264,6 +296,8 @@ impl Search<'_> {
             return Ok(());
         }
         for allocation in self.peer.ask::<Vec<Span>>(Question::Allocations(words))? {
+            self.memory.split_at(allocation.address)?;
+            self.memory.split_at(allocation.end())?;
             let gaps = self.memory.gaps(allocation);
             if self.memory.bytes + gaps.iter().map(|gap| gap.bytes).sum::<u64>() > max_bytes {
                 self.memory.left_out.insert(allocation);
@@ -275,6 +309,12 @@ impl Search<'_> {
         }
         Ok(())
     }
+}
+
+fn copy_of(bytes: &[u8]) -> Result<MmapMut> {
+    let mut copy = MmapMut::map_anon(bytes.len())?;
+    copy.copy_from_slice(bytes);
+    Ok(copy)
 }
 
 /// A driver reserves the addresses of device memory in the process too. The ranges come in order.

@@ -41,6 +41,7 @@ int cuLaunchKernelEx(const Config *, Function *, void **parameters, void **extra
 int cuGetProcAddress_v2(const char *name, void **found, int version, unsigned long flags, int *result);
 int cuCtxSynchronize(void);
 int cuMemAlloc_v2(void *address, size_t bytes);
+int cuMemFree_v2(void *address);
 int cuModuleLoadData(Module **, const char *image);
 int cuModuleUnload(Module *);
 int cuModuleGetFunction(Function **, Module *, const char *name);

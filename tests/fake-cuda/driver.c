@@ -61,7 +61,7 @@ int cuCtxSynchronize(void) {
 static struct {
     char *start;
     size_t bytes;
-} allocations[64];
+} allocations[64], freed;
 static atomic_int allocation_count;
 
 int cuMemAddressReserve(void **address, size_t bytes, size_t alignment, void *hint) {
@@ -77,6 +77,11 @@ int cuMemMap(char *address, size_t bytes) {
 
 // Far from the host's own mappings, as a GPU's addresses mostly are.
 int cuMemAlloc_v2(void *address, size_t bytes) {
+    // A smaller allocation takes the start of the one that was freed last, whose rest stays unreadable.
+    if (bytes < freed.bytes) {
+        *(char **)address = freed.start, freed.start += bytes, freed.bytes -= bytes;
+        return cuMemMap(*(char **)address, bytes), 0;
+    }
     char *hint = (char *)0x300000000000 + ((size_t)allocation_count << 36);
     return cuMemAddressReserve(address, bytes, 0, hint) || cuMemMap(*(char **)address, bytes);
 }
@@ -94,8 +99,18 @@ int cuMemCreate(void) { return 0; }
 int cuMemRelease(void) { return 0; }
 int cuMemSetAccess(void) { return 0; }
 int cuMemUnmap(void) { return 0; }
-int cuMemFree_v2(void) { return 0; }
-int cuMemcpyAsync(void *to, void *from, size_t bytes) { return memcpy(to, from, bytes), sticky_error; }
+
+int cuMemFree_v2(void *address) {
+    for (int i = 0; i < allocation_count; i++)
+        if (allocations[i].start == address && allocations[i].bytes) freed = allocations[i], allocations[i].bytes = 0;
+    return 0;
+}
+
+int cuMemcpyAsync(void *to, void *from, size_t bytes) {
+    if ((char *)from < freed.start + freed.bytes && (char *)from + bytes > freed.start) return INVALID_VALUE;
+    return memcpy(to, from, bytes), sticky_error;
+}
+
 int cuMemcpyHtoD_v2(void *to, void *from, size_t bytes) { return cuMemcpyAsync(to, from, bytes); }
 int cuMemcpyDtoH_v2(void *to, void *from, size_t bytes) { return cuMemcpyAsync(to, from, bytes); }
 int cuMemcpyDtoDAsync_v2(void *to, void *from, size_t bytes) { return cuMemcpyAsync(to, from, bytes); }

@@ -104,6 +104,7 @@ static void take_step(char *step, const char *value) {
     STEP("factor") *(unsigned *)variable("factor") = number;
     STEP("set") x[0] = number;
     STEP("size") x = numbers((size_t)number << 20);
+    STEP("shrink") cuMemFree_v2(x), x = numbers(256);
     STEP("stripes") for (int mebibyte = 1; mebibyte < 19; mebibyte++) x[mebibyte << 18] = mebibyte;
     STEP("add") launch("add", &x, &number);
     STEP("add_one") launch("add_one", &x, NULL);

@@ -229,6 +229,14 @@ fn several_launches_keep_what_happened_between_them() {
 }
 
 #[test]
+fn an_allocation_may_give_way_to_a_smaller_one_between_launches() {
+    let desk = Desk::new();
+    desk.record("--count 2", "size=1 add=1 shrink add=2")
+        .exits(0);
+    assert_eq!(desk.replayed(""), [2, 65]);
+}
+
+#[test]
 fn nothing_recorded_is_an_error_that_says_why() {
     let desk = Desk::new();
     desk.record("-k scal3", "add=1 scale")
