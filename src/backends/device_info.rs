@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 const NEEDS_PTX: &str = "the emulator runs NVIDIA's PTX, and a cubin holds only machine code. For PTX, build with \
-    `nvcc -ptx`, or keep it in the program with `-gencode arch=compute_90,code=compute_90`. Triton and inductor leave it \
-    in their caches, XLA can dump it, and CuPy uses it with CUPY_COMPILE_WITH_PTX=1. A recording takes it with \
+    `nvcc -ptx`, or keep it in the program with `-gencode arch=compute_90,code=compute_90`. Triton and inductor leave \
+    it in their caches, XLA can dump it, and CuPy uses it with CUPY_COMPILE_WITH_PTX=1. A recording takes it with \
     --with";
 
 /// Sizes are bytes, and `None` means that the driver did not say.

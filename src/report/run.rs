@@ -283,7 +283,8 @@ fn describe_launch(launch: &LaunchSummary, page: &mut Page) {
     if let Some(fit) = &launch.occupancy {
         let (percent, unit, limit) = (fit.percent, &fit.unit, &fit.limited_by);
         let groups = counted(fit.groups_per_unit, "group");
-        let text = format!("{percent:.0}%, {groups} per {unit}, limited by {limit}");
+        let bound = launch.registers.map_or("at most ", |_| "");
+        let text = format!("{bound}{percent:.0}%, {groups} per {unit}, limited by {limit}");
         page.row("occupancy", text);
     }
 }

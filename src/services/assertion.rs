@@ -118,6 +118,7 @@ impl Assertions {
         {
             *location = Location {
                 pc: location.pc,
+                ptx_line: location.ptx_line,
                 source: Some(format!("{file}:{line}")),
                 ..Location::default()
             };

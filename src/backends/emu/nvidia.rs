@@ -1,9 +1,10 @@
 //! A PTX module in the emulator: what NVIDIA's driver does for its launches.
 
 use super::code::{Code, Stage};
-use crate::arch::{Unit, nvidia};
+use crate::arch::{Unit, nvidia, volume};
 use crate::backends::{DeviceInfo, Launch, LoadedKernel, Region};
 use crate::emulator::{self, AddressSpace, ptx};
+use crate::fail;
 use crate::finding::{Completion, Finding};
 use crate::image::{Image, Kernel};
 use crate::services::Services;
@@ -14,6 +15,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// `grid_workspace` of the cooperative groups' headers: a size that they never read, and the barrier's word.
 const GRID_WORKSPACE_BYTES: u64 = 8;
+/// With the opt-in that the `cuda` back end makes.
+const MAX_CLUSTER_GROUPS: u64 = 16;
 const RACY_VARIABLE: &[u8] = b"ChunkTeamCount";
 const OLD_ENVIRONMENT: &str = "omptarget_device_environment";
 
@@ -81,6 +84,14 @@ impl Code for PtxCode {
         services: &mut Services,
         options: emulator::Options,
     ) -> Result<Completion> {
+        let groups = launch.cluster.map_or(1, volume);
+        if groups > MAX_CLUSTER_GROUPS {
+            fail!(
+                Refused,
+                "a cluster of {groups} groups was asked, and no GPU takes more than {MAX_CLUSTER_GROUPS}; use a \
+                 smaller --cluster"
+            );
+        }
         let arguments_address = stage.place(launch.arguments, "the argument block")?;
         let grid_workspace =
             (launch.cooperative).then(|| stage.grid_sync_state(GRID_WORKSPACE_BYTES));

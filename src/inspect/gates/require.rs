@@ -76,7 +76,20 @@ impl Demand {
         };
         let (vendors, timeout) = ([Vendor::Amd, Vendor::Nvidia], Some(Duration::from_secs(30)));
         let choose = |fits| select::choose_within(Some(selector), &vendors, timeout, fits);
-        let device = choose(&runs_all).or_else(|_| choose(&|_| Ok(())))?.device;
+        // Failing that, the verdict is about the device that the files come closest to.
+        let is_named = |device: &DeviceInfo| {
+            let mut targets = files
+                .iter()
+                .flat_map(|file| &file.entries)
+                .flat_map(|it| &it.target);
+            targets
+                .any(|it| it.arch() == device.arch)
+                .then_some(())
+                .ok_or_else(String::new)
+        };
+        let device = (choose(&runs_all).or_else(|_| choose(&is_named)))
+            .or_else(|_| choose(&|_| Ok(())))?
+            .device;
         let target = device.target.parse().map_err(anyhow::Error::msg)?;
         Ok(Self {
             shared_limit: Some(device.shared_memory_per_group),

@@ -75,15 +75,15 @@ fn causes_of_fault(step: &Step, choice: &Choice, finding: &Finding) -> Vec<Strin
     causes.into_iter().flatten().collect()
 }
 
-/// NVIDIA's driver has statuses of their own for an assert and for each kind of bad access.
+/// NVIDIA's driver has statuses of their own for an assert and for each kind of bad access. The emulator gives none.
 fn may_be_trap(finding: &Finding) -> bool {
     const ILLEGAL_INSTRUCTION: u64 = 715;
     const LAUNCH_FAILED: u64 = 719;
     let status = finding.details.get("driver_status");
-    matches!(
-        status.and_then(|status| status.as_u64()),
-        Some(ILLEGAL_INSTRUCTION | LAUNCH_FAILED)
-    )
+    match status.and_then(|status| status.as_u64()) {
+        Some(status) => [ILLEGAL_INSTRUCTION, LAUNCH_FAILED].contains(&status),
+        None => finding.kind == FindingKind::Trap && !finding.details.contains_key("assertion"),
+    }
 }
 
 fn launch_bound(step: &Step) -> Option<String> {

@@ -26,7 +26,8 @@ pub fn occupancy(
 ) -> Result<Option<Occupancy>> {
     let stated = kernel.usage();
     let usage = Usage {
-        registers: stated.registers.or(loaded.registers),
+        // PTX in the emulator has no count, which makes this an upper bound.
+        registers: stated.registers.or(loaded.registers).or(Some(0)),
         static_shared: stated.static_shared.or(Some(loaded.static_shared)),
         ..stated
     };

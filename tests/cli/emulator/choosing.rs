@@ -51,6 +51,7 @@ fn a_cubin_alone_is_refused_with_the_way_to_ptx() {
         refusal.exits(3).says("nvcc -ptx");
         run(&format!("offload inspect {cubin} -d {device}"))
             .exits(1)
+            .says("sm_80: absent")
             .says("nvcc -ptx");
     }
     run(&format!(
@@ -74,6 +75,31 @@ fn the_processor_is_the_files_unless_one_is_named() {
     run(&format!("offload-run {SAXPY} -d emu:gfx90a"))
         .exits(3)
         .says("NVIDIA code");
+}
+
+#[test]
+fn a_launch_is_held_to_the_processors_limits() {
+    let launch = |words: &str| {
+        run(&format!(
+            "offload-run examples/saxpy.ptx i32=0 f32=0 null null {words} --timeout 5"
+        ))
+    };
+    // An H100 has 132 multiprocessors, with 2,048 threads on each.
+    launch("-d emu:sm_90 --cooperative --block 1024 --grid 265")
+        .exits(2)
+        .says("at most 264");
+    launch("-d emu:sm_90 --block 32")
+        .exits(0)
+        .says("at most 50%, 32 groups per SM");
+    launch("-d emu:sm_90 --cluster 32")
+        .exits(2)
+        .reports("more than 16");
+    launch("-d emu:sm_80 --cluster 2")
+        .exits(2)
+        .says("sm_90 or later");
+    launch("-d emu:sm_75 --dyn-shared 65537")
+        .exits(2)
+        .says("allows 65536");
 }
 
 #[test]

@@ -19,6 +19,7 @@ fn a_failed_assertion_names_its_place_and_thread() {
         .exits(4)
         .json();
     let finding = &report["findings"][0];
+    assert!(finding["site"]["ptx_line"].is_u64());
     assert_eq!(
         [
             &finding["file"],
