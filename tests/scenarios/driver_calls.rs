@@ -1,4 +1,4 @@
-//! `printf`, `assert` and `malloc` in PTX. The expected text is what an H100 printed.
+//! `printf`, `assert` and `malloc` in PTX. The expected text is what an H200 printed.
 
 use super::{Named, Rig};
 use crate::named;

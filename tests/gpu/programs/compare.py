@@ -15,9 +15,8 @@ HERE = Path(__file__).resolve().parent
 INDUCTOR_PARTS = 6
 
 EXACT = ""
-# Triton's IR gives the buffers their types, and integers stay exact.
-CLOSE = "--rtol 1e-5 --atol 1e-6"
-SINGLES = f"--view f32 {CLOSE}"
+# The view is for buffers of no known type. Triton's IR gives others, and integers stay exact.
+SINGLES = "--view f32 --rtol 1e-5 --atol 1e-6"
 
 
 def cases(tolerance, names):
@@ -26,7 +25,7 @@ def cases(tolerance, names):
 
 # For each program, its cases and how their results are compared with the GPU's.
 CASES = {
-    "inductor": {str(part): CLOSE for part in range(INDUCTOR_PARTS)},
+    "inductor": {str(part): SINGLES for part in range(INDUCTOR_PARTS)},
     "xla": cases(
         EXACT,
         "argmax bfloat column_sum cumsum gather integers matmul noise pad pool sort total",

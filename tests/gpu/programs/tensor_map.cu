@@ -1,4 +1,4 @@
-// Scales a matrix through tensor maps that the driver encodes. A compiled kernel has them at other offsets than its PTX.
+// Scales a matrix through tensor maps that the driver encodes. Its cubin has them at other offsets than its PTX.
 #include <cuda.h>
 #include <cuda/barrier>
 #include <numeric>
