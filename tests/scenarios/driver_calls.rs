@@ -1,7 +1,6 @@
 //! `printf`, `assert` and `malloc` in PTX. The expected text is what an H200 printed.
 
 use super::{Named, Rig};
-use crate::named;
 use crate::support::Finished;
 use serde_json::json;
 

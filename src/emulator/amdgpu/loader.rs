@@ -81,10 +81,6 @@ impl CodeObject {
         ElfSources::new(&self.file, self.addresses.clone(), path)
     }
 
-    pub fn holds(&self, guest_address: u64) -> bool {
-        self.addresses.contains(&guest_address)
-    }
-
     /// The guest address and the size of a symbol, exported or not.
     pub fn symbol(&self, name: &str) -> Result<Option<(u64, u64)>> {
         let elf = Elf::parse(&*self.file)?;
