@@ -1,6 +1,6 @@
 //! Asynchronous copies, `wgmma`, mbarriers and clusters, in kernels whose PTX is written out.
 //!
-//! What each needs is worked out from the PTX manual, and an H100 gives the results of those with no bug.
+//! What each needs is worked out from the PTX manual, and an H200 gives the results of those with no bug.
 
 use super::FIXTURES;
 use crate::support::{Finished, run};
@@ -142,4 +142,78 @@ fn a_clusters_barrier_orders_both_memories_between_its_groups() {
     let stray = (4, "device-fault");
     finds("exchange", 2, stray, "that group has ended");
     finds("exchange", 4, stray, "the cluster has 2 groups");
+}
+
+/// An H100 stops at the first three too.
+#[test]
+fn operands_that_no_gpu_takes_are_named() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("k.ptx");
+    let load = "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes";
+    let store = "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group";
+    let product = "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32";
+    for (body, code, words) in [
+        (
+            format!("{load} [tile], [%map, {{1, 0}}], [gate]"),
+            4,
+            "innermost coordinate is 1",
+        ),
+        (
+            format!("{load} [tile+16], [%map, {{0, 0}}], [gate]"),
+            4,
+            "must be a multiple of 128",
+        ),
+        (
+            format!("{store} [%map, {{0, -1}}], [tile]"),
+            4,
+            "only a load may have negative ones",
+        ),
+        (
+            format!("{load} [tile+896], [%map, {{0, 0}}], [gate]"),
+            4,
+            "shared-out-of-bounds",
+        ),
+        (
+            format!("{load}.im2col [tile], [%map, {{0, 0}}], [gate]"),
+            3,
+            "`.im2col`",
+        ),
+        (
+            "mbarrier.arrive.shared.b64 _, [gate], 2".into(),
+            4,
+            "expects only 1 more",
+        ),
+        (
+            "cp.async.ca.shared.global [tile+4], [%map], 8".into(),
+            4,
+            "misaligned-access",
+        ),
+        (
+            "ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%r}, [tile+8]".into(),
+            4,
+            "a line of a matrix",
+        ),
+        (
+            format!("{product} {{%r}}, {{%r}}, {{%r}}, {{%r}}"),
+            2,
+            "need 4",
+        ),
+    ] {
+        let text = format!(
+            ".version 8.0\n.target sm_90a\n.address_size 64\n.visible .entry k(.param .u64 a, .param .u64 map) {{\n\
+             .shared .align 8 .b64 gate; .shared .align 128 .b8 tile[1024]; .reg .b64 %map; .reg .b32 %r;\n\
+             ld.param.u64 %map, [map]; mbarrier.init.shared.b64 [gate], 1;\n{body};\n}}\n"
+        );
+        std::fs::write(&path, text).unwrap();
+        let arguments = "a:16x16xf32=1 tensormap=a,box=8x8 --block 1";
+        let finished = run(&format!(
+            "offload-run -d emu {} {arguments}",
+            path.display()
+        ))
+        .exits(code);
+        match code {
+            2 => finished.complains(words),
+            _ => finished.reports(words),
+        };
+    }
 }

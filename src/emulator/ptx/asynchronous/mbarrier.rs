@@ -208,6 +208,20 @@ fn with_barrier<T>(
     })
 }
 
+/// Runs `action` on each barrier that an active lane names, with the lanes that name it.
+fn each_barrier(
+    warp: &mut Warp,
+    addresses: Offsets,
+    spaces: &mut Spaces,
+    action: impl Fn(&mut Warp, u32, Barrier, &mut Spaces) -> Executed,
+) -> Executed {
+    warp.by_address(addresses).try_for_each(|(address, alike)| {
+        let action =
+            |warp: &mut Warp, barrier, spaces: &mut Spaces| action(warp, alike, barrier, spaces);
+        with_barrier(warp, (address, alike), spaces, action)
+    })
+}
+
 /// What tracks an access that reports to the barrier at this address.
 pub fn tracker(address: u32) -> Tracker {
     Tracker::Gate(split_address(address).1)
@@ -311,26 +325,19 @@ fn change(cx: &mut Lowering, space: Space, form: &str) -> Lowered {
     let state = cx.destination(state, Ty::B64)?;
     cx.each_active_warp(move |warp, spaces| {
         let counts: Row = *warp.row(count);
-        warp.by_address(address).try_for_each(|(address, alike)| {
-            with_barrier(
-                warp,
-                (address, alike),
-                spaces,
-                |warp, mut barrier, spaces| {
-                    spaces.synchronise(Synchronisation::Arrive(barrier.gate(), 1 << warp.number));
-                    lanes(alike).try_for_each(|lane| {
-                        let (before, count) = (barrier.state.bits(), i64::from(counts[lane]));
-                        warp.row_mut(state)[lane] = before as u32;
-                        warp.row_mut(state + 1)[lane] = (before >> 32) as u32;
-                        let change = Change {
-                            bytes: sign * count,
-                            arrivals: if sign == 0 { count } else { arrives.into() },
-                            drops,
-                        };
-                        barrier.change(warp, lane, change, spaces)
-                    })
-                },
-            )
+        each_barrier(warp, address, spaces, |warp, alike, mut barrier, spaces| {
+            spaces.synchronise(Synchronisation::Arrive(barrier.gate(), 1 << warp.number));
+            lanes(alike).try_for_each(|lane| {
+                let (before, count) = (barrier.state.bits(), i64::from(counts[lane]));
+                warp.row_mut(state)[lane] = before as u32;
+                warp.row_mut(state + 1)[lane] = (before >> 32) as u32;
+                let change = Change {
+                    bytes: sign * count,
+                    arrivals: if sign == 0 { count } else { arrives.into() },
+                    drops,
+                };
+                barrier.change(warp, lane, change, spaces)
+            })
         })
     });
     Ok(())
@@ -403,21 +410,14 @@ pub fn arrive_after_copies(cx: &mut Lowering) -> Lowered {
     let (space, [address]) = (cx.space(), cx.operands()?);
     let address = operand(cx, address, space)?;
     cx.each_active_warp(move |warp, spaces| {
-        warp.by_address(address).try_for_each(|(address, alike)| {
-            with_barrier(
-                warp,
-                (address, alike),
-                spaces,
-                |warp, mut barrier, spaces| {
-                    let copies = Tracker::Queue(&COPIES);
-                    spaces.synchronise(Synchronisation::Deliver(
-                        copies,
-                        barrier.gate(),
-                        1 << warp.number,
-                    ));
-                    lanes(alike).try_for_each(|lane| barrier.change(warp, lane, change, spaces))
-                },
-            )
+        each_barrier(warp, address, spaces, |warp, alike, mut barrier, spaces| {
+            let copies = Tracker::Queue(&COPIES);
+            spaces.synchronise(Synchronisation::Deliver(
+                copies,
+                barrier.gate(),
+                1 << warp.number,
+            ));
+            lanes(alike).try_for_each(|lane| barrier.change(warp, lane, change, spaces))
         })
     });
     Ok(())
