@@ -42,6 +42,14 @@ impl Image {
         self.variables().find(|variable| variable.name == name)
     }
 
+    /// The functions that PTX declares, and that neither it nor NVIDIA's driver defines.
+    pub fn unlinked_functions(&self) -> Vec<String> {
+        let names = ptx::unlinked_functions(&self.bytes).into_iter();
+        names
+            .map(|name| super::demangle(name).unwrap_or_else(|| name.into()))
+            .collect()
+    }
+
     fn each_symbol(&self) -> impl Iterator<Item = Symbol<'_>> {
         let store = |symbol: Symbol| Stored {
             name: symbol.name.into(),

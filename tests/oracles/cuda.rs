@@ -58,7 +58,26 @@ pub fn trials() -> Vec<Trial> {
             ));
         }
     }
+    let blame = || compile("groups", "nvcc", "-arch=sm_75 -lineinfo").map(|ptx| check_blame(&ptx));
+    trials.push(trial(
+        "cuda::a_headers_fault_has_the_users_line",
+        "nvcc",
+        TOOLKIT.is_some(),
+        blame,
+    ));
     trials
+}
+
+fn check_blame(ptx: &Path) {
+    let line = format!(
+        "offload-run {} -d emu -k whole_grid 128xu32=0 512xu32 --block 128",
+        ptx.display()
+    );
+    support::run(&line)
+        .exits(4)
+        .says("--cooperative")
+        .says("called from")
+        .says("groups.cu:");
 }
 
 fn compile(source: &str, compiler: &str, flags: &str) -> Result<PathBuf, String> {

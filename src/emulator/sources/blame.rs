@@ -24,7 +24,11 @@ impl Frame {
     pub fn is_library(&self) -> bool {
         let name = self.file.as_ref().map_or("", |file| &file.name);
         let is_installed = name.starts_with("/usr/") || name.starts_with("/opt/");
-        is_installed && name.contains("/include/")
+        // Wherever CUDA's toolkit lies, nvcc reaches its headers from its own folder.
+        let name = name.replace('\\', "/");
+        let is_cuda = name.contains("/bin/../")
+            || name.contains("/targets/") && name.contains("-linux/include/");
+        (is_installed || is_cuda) && name.contains("/include/")
             || name.contains("/lib/clang/")
             || name.contains("-packages/")
     }

@@ -137,6 +137,19 @@ fn need_of_external(name: &str) -> Option<Need> {
     service.or((!is_reserved).then_some(Need::Linking))
 }
 
+pub fn unlinked_functions(text: &[u8]) -> Vec<&str> {
+    let functions = module::parse(text).map_or(Vec::new(), |module| module.functions);
+    let defined: HashSet<_> = (functions
+        .iter()
+        .filter(|it| it.body.is_some())
+        .map(|it| it.name))
+    .collect();
+    let names = functions.iter().filter(|it| it.is_extern).map(|it| it.name);
+    names
+        .filter(|&name| need_of_external(name) == Some(Need::Linking) && !defined.contains(name))
+        .collect()
+}
+
 /// Returns whether the module has every function that its kernels call.
 fn mark_needs(module: &mut Module) -> bool {
     let dynamic: HashSet<_> = (module.variables.iter())

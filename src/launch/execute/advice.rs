@@ -62,7 +62,8 @@ fn causes_of_fault(step: &Step, choice: &Choice, finding: &Finding) -> Vec<Strin
             openmp_server(step, choice),
             amd_grid_sync(step, choice),
             dynamic_shared(step).filter(|_| image.kind == ImageKind::Cubin),
-            nvidia_grid_sync(step),
+            // Its state is two words.
+            nvidia_grid_sync(step).filter(|_| finding.address.is_none_or(|address| address < 8)),
         ],
         _ => Vec::new(),
     };

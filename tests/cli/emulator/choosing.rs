@@ -62,6 +62,28 @@ fn a_cubin_alone_is_refused_with_the_way_to_ptx() {
 }
 
 #[test]
+fn a_refusal_of_ptx_gives_its_own_cause() {
+    let newer = run(&format!(
+        "offload-run {FORMATS}/zstd.fatbin -k tile 128xi32 -d emu:sm_70"
+    ));
+    assert!(
+        !newer
+            .exits(3)
+            .says("older processor")
+            .stderr
+            .contains("nvcc -ptx")
+    );
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let text = ".version 7.0\n.target sm_70\n.address_size 64\n.extern .func _Z3foov();\n\
+        .visible .entry k() {\n call _Z3foov;\n ret;\n}\n";
+    fs::write(&file, text).unwrap();
+    run(&format!("offload-run {} -d emu", file.path().display()))
+        .exits(2)
+        .says("it calls foo()");
+}
+
+#[test]
 fn the_processor_is_the_files_unless_one_is_named() {
     for (device, id) in [("emu", "emu:sm_60"), ("emu:sm_90", "emu:sm_90")] {
         let report = run(&format!("offload-run {SAXPY} -d {device} --json"))

@@ -166,10 +166,17 @@ impl KernelFile {
     /// The image that suits the device best, or why none does.
     pub fn best_for(&self, device: &DeviceInfo) -> Result<ImageId, String> {
         let (mut ranked, mut reasons) = (Vec::new(), BTreeSet::new());
+        let is_ptx = |id| self.entry(id).kind == ImageKind::Ptx;
+        let has_ptx = self.images.iter().copied().any(is_ptx);
         // Reversed, so that the first of equally good images wins.
         for &id in self.images.iter().rev() {
             match device.runs(&self.binaries[id.binary], self.entry(id)) {
                 Ok(rank) => ranked.push((id, rank)),
+                // Advice on getting PTX would mislead.
+                Err(_)
+                    if device.is_emulated()
+                        && has_ptx
+                        && self.entry(id).kind == ImageKind::Cubin => {}
                 Err(reason) => _ = reasons.insert(reason),
             }
         }
@@ -238,6 +245,13 @@ impl KernelFile {
     fn load(&self, id: ImageId) -> Result<Selected> {
         let binary = &self.binaries[id.binary];
         let (image, file) = (binary.load(self.entry(id))?, binary.path.display());
+        if image.kind == ImageKind::Ptx && !image.linked {
+            bail!(
+                "the PTX in {file} is not linked yet: it calls {}, which it does not define. Compile the kernel and \
+                 its functions as one source file; a GPU also takes the cubin that nvlink makes",
+                some_of(&image.unlinked_functions(), ", ")
+            );
+        }
         ensure!(
             image.linked,
             "the device code in {file} is not linked yet; link it with `ld.lld -shared` or nvlink, or give the \
