@@ -9,7 +9,6 @@ use std::collections::BTreeMap;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use std::{env, fs, io, thread};
@@ -17,9 +16,6 @@ use std::{env, fs, io, thread};
 /// Read while the shim is loaded, since a program may clear its environment later.
 static ADDRESS: OnceLock<Option<SocketAddr>> = OnceLock::new();
 static SEEN: Table<BTreeMap<Key, Option<&Slot>>> = Table::new(BTreeMap::new());
-
-/// Some of the handles whose launches need not even be counted. A kernel that is not wanted never will be.
-static IGNORED: [AtomicU64; 256] = [const { AtomicU64::new(0) }; 256];
 
 /// A kernel's handle, and under `--list` one of its geometries.
 type Key = (u64, Option<Geometry>);
@@ -44,15 +40,6 @@ pub struct Recorder {
 pub fn address() -> Option<&'static SocketAddr> {
     let read = || SocketAddr::from_abstract_name(env::var(SOCKET_VARIABLE).ok()?).ok();
     ADDRESS.get_or_init(read).as_ref()
-}
-
-fn place_in_ignored(handle: u64) -> &'static AtomicU64 {
-    &IGNORED[(handle.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as usize]
-}
-
-/// The test for nearly every launch of a program that waits for its kernel. It takes no lock.
-pub fn is_ignored(handle: u64) -> bool {
-    place_in_ignored(handle).load(Relaxed) == handle
 }
 
 fn open(opening: &Opening) -> Option<UnixStream> {
@@ -98,9 +85,6 @@ impl Recorder {
     ) -> Option<&'static Slot> {
         let geometry = self.is_listing().then_some(*geometry);
         if let Some(slot) = SEEN.with(|seen| seen.get(&(handle, geometry)).copied()) {
-            if geometry.is_none() && slot.is_none_or(|slot| !slot.is_wanted.load(Relaxed)) {
-                place_in_ignored(handle).store(handle, Relaxed);
-            }
             return slot;
         }
         let symbol = symbol()?;
@@ -113,7 +97,6 @@ impl Recorder {
     /// Call this when code is unloaded, because its handles may then be given to other kernels.
     pub fn forget_handles(&self) {
         SEEN.with(BTreeMap::clear);
-        IGNORED.iter().for_each(|place| place.store(0, Relaxed));
     }
 
     /// Counts one launch, and says whether to [`offer`](Self::offer) it.

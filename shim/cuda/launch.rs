@@ -6,7 +6,7 @@ use super::hooks::Real;
 use super::images;
 use crate::lock::Turn;
 use crate::protocol::{Geometry, Launch, Slot};
-use crate::recorder::{self, Recorder};
+use crate::recorder::Recorder;
 use std::ffi::CStr;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI64};
@@ -252,8 +252,7 @@ fn surroundings(context: Context) -> Launch {
 }
 
 pub fn intercept(real: &Real, call: &Call, stream: Handle) -> Status {
-    if !recorder::is_ignored(call.kernel.0 as u64)
-        && let Some(recorder) = Recorder::get()
+    if let Some(recorder) = Recorder::get()
         && let Some(slot) = call.slot(recorder)
         && (recorder.is_listing() || recorder.wants(slot))
         && !is_captured(stream)

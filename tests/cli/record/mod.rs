@@ -132,9 +132,6 @@ fn a_handle_that_is_given_out_again_gets_its_new_name() {
         listed("add=1 reload scale scale"),
         json!({"add": 1, "scale": 2})
     );
-    Desk::new()
-        .record("-k add_one", "add=1 add=1 reload add_one")
-        .exits(0);
 }
 
 #[test]
