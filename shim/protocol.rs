@@ -104,6 +104,8 @@ message! {
         pub geometry: Geometry,
         /// The whole argument block, unless there is a `dispatch`.
         pub arguments: Vec<u8>,
+        /// Each parameter's offset in it and size, where the driver settles them. For PTX that depends on the GPU.
+        pub parameters: Option<Vec<[u32; 2]>>,
         pub dispatch: Option<Dispatch>,
         pub is_cooperative: bool,
         /// The percentage of the L1 cache that is preferred as shared memory.
@@ -154,10 +156,6 @@ message! {
 impl Span {
     pub fn end(self) -> u64 {
         self.address.saturating_add(self.bytes)
-    }
-
-    pub fn holds(self, address: u64) -> bool {
-        (self.address..self.end()).contains(&address)
     }
 }
 

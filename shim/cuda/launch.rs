@@ -134,11 +134,13 @@ impl Call {
             })?)
             .ok()
         };
+        let parameters = parameters_of(function)?;
         let description = Launch {
             module: image.as_ref().map_or(0, |image| image.serial),
             symbol,
             geometry: self.geometry,
-            arguments: self.arguments(function)?,
+            arguments: self.arguments(&parameters),
+            parameters: Some(parameters),
             is_cooperative: self.is_cooperative,
             carveout: self.carveout.or(attribute(CARVEOUT)),
             max_dynamic_shared: attribute(MAX_DYNAMIC_SHARED).filter(|&bytes| bytes > 48 << 10),
@@ -158,15 +160,11 @@ impl Call {
         Ok((description, held))
     }
 
-    fn arguments(&self, function: Handle) -> Result<Vec<u8>, String> {
+    fn arguments(&self, parameters: &[[u32; 2]]) -> Vec<u8> {
         let mut block = Vec::new();
-        for index in 0.. {
-            let (mut offset, mut bytes) = (0, 0);
-            match driver::cuFuncGetParamInfo(function, index, &mut offset, &mut bytes) {
-                Status::NOT_FOUND => return Err("`record` needs CUDA driver 550 or later".into()),
-                status if !status.is_ok() => break,
-                _ => block.resize(block.len().max(offset + bytes), 0),
-            }
+        for (index, place) in parameters.iter().enumerate() {
+            let [offset, bytes] = place.map(|number| number as usize);
+            block.resize(block.len().max(offset + bytes), 0);
             if !self.parameters.is_null() {
                 // SAFETY: the list has a pointer for each of the kernel's parameters, to a value of its size.
                 unsafe {
@@ -181,7 +179,7 @@ impl Call {
             .iter_mut()
             .zip(self.packed_arguments())
             .for_each(|(to, from)| *to = *from);
-        Ok(block)
+        block
     }
 
     fn packed_arguments(&self) -> &[u8] {
@@ -204,6 +202,18 @@ impl Call {
             } else {
                 std::slice::from_raw_parts(buffer, bytes)
             }
+        }
+    }
+}
+
+fn parameters_of(function: Handle) -> Result<Vec<[u32; 2]>, String> {
+    let mut places = Vec::new();
+    loop {
+        let (mut offset, mut bytes) = (0, 0);
+        match driver::cuFuncGetParamInfo(function, places.len(), &mut offset, &mut bytes) {
+            Status::NOT_FOUND => return Err("`record` needs CUDA driver 550 or later".into()),
+            status if status.is_ok() => places.push([offset as u32, bytes as u32]),
+            _ => return Ok(places),
         }
     }
 }

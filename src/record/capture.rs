@@ -219,13 +219,15 @@ fn image_in_use(binary: &Binary, launch: &Launch) -> Result<Image> {
 }
 
 fn recorded_launch(launch: &Launch, kernel: &Kernel, image: &str) -> Result<RecordedLaunch> {
-    let params = kernel.params.iter().map(|param| {
+    let in_image = Vec::from_iter(kernel.params.iter().map(|param| [param.offset, param.size]));
+    let places = launch.parameters.as_ref().unwrap_or(&in_image);
+    let params = places.iter().map(|&[offset, size]| {
         let bytes = launch
             .arguments
-            .get(param.offset as usize..(param.offset + param.size) as usize);
+            .get(offset as usize..(offset + size) as usize);
         bytes
             .map(Vec::from)
-            .context("the driver and the image disagree on the kernel's parameters")
+            .context("the launch has fewer bytes of arguments than its kernel")
     });
     Ok(RecordedLaunch {
         image: image.into(),

@@ -5,6 +5,7 @@ use crate::launch::file::FILE_NAME;
 use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
+use std::env;
 use std::fs::{self, File, Permissions};
 use std::io::ErrorKind::NotFound;
 use std::os::unix::fs::PermissionsExt;
@@ -28,6 +29,10 @@ impl Destination {
             .components()
             .collect();
         let destination = Self { name, folder };
+        ensure!(
+            env::current_dir().ok().as_ref() != Some(&destination.folder),
+            "a recording takes its folder's place, so that cannot be the working folder; name one inside it"
+        );
         destination.explained(|| destination.holds_recording())?;
         destination.begin()?;
         Ok(destination)

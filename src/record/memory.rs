@@ -12,6 +12,7 @@ use crate::text::binary_size;
 use anyhow::Result;
 use memmap2::MmapMut;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::thread;
 
 /// Small numbers are common in data, and no device memory lies this low.
 const LOWEST_POINTER: u64 = 1 << 32;
@@ -167,6 +168,7 @@ impl Memory {
         (writer, position): (&mut RecordingWriter, usize),
     ) -> Result<Reached> {
         let maps: String = peer.ask(Question::Maps)?;
+        let mapped = mapped_ranges(&maps);
         let mut search = Search {
             memory: self,
             peer,
@@ -175,16 +177,19 @@ impl Memory {
         };
         variables.iter().for_each(|&span| search.take(span));
         // A packed structure can hold a pointer at any byte, and an end pointer lies just past its allocation.
-        let words = arguments
-            .array_windows()
+        let aligned = arguments
+            .as_chunks()
+            .0
+            .iter()
             .map(|word| u64::from_le_bytes(*word));
-        let words = Vec::from_iter(words.filter(|&word| word >= LOWEST_POINTER));
+        let mut words = Vec::from_iter(aligned.filter(|&word| word >= LOWEST_POINTER));
+        let shifted = (1..8).filter_map(|shift| arguments.get(shift..));
+        words.extend(shifted.flat_map(|bytes| pointers_in(bytes, &mapped)));
         search.follow(words.clone(), u64::MAX)?;
         let loose = words.into_iter().filter(|&word| !search.memory.holds(word));
         search.follow(loose.map(|word| word - 1).collect(), u64::MAX)?;
         search.memory.check_size(&maps)?;
 
-        let mapped = mapped_ranges(&maps);
         while let Some(address) = search.unread.pop_front() {
             let area = &search.memory.areas[&address];
             let found = peer.read(area.span)?;
@@ -214,7 +219,12 @@ impl Memory {
     /// Reads the result of a launch.
     pub fn read_again(&mut self, peer: &Peer, reached: &Reached) -> Result<()> {
         for &address in reached {
-            self.keep(address, peer.read(self.areas[&address].span)?);
+            let area = &self.areas[&address];
+            if let Some(changed) =
+                peer.read_if_changed(area.span, area.now().unwrap_or_default())?
+            {
+                self.keep(address, changed);
+            }
         }
         Ok(())
     }
@@ -247,7 +257,7 @@ impl Memory {
     }
 
     pub fn write(self, writer: &mut RecordingWriter) -> Result<()> {
-        for (address, area) in self.areas {
+        for (&address, area) in &self.areas {
             let (before, after) = (
                 area.before.as_deref().unwrap_or_default(),
                 area.now().unwrap_or_default(),
@@ -259,6 +269,8 @@ impl Memory {
                 None => writer.add_memory(address, before, after)?,
             }
         }
+        // Giving gigabytes back takes time that nothing needs to wait for.
+        _ = thread::Builder::new().spawn(move || drop(self));
         Ok(())
     }
 }
@@ -331,6 +343,7 @@ fn mapped_ranges(maps: &str) -> Vec<Span> {
     maps.lines().filter_map(range).filter(is_likely).collect()
 }
 
+/// The words that lie in a mapped range, or at the end of one.
 fn pointers_in(bytes: &[u8], mapped: &[Span]) -> Vec<u64> {
     let (Some(first), Some(last)) = (mapped.first(), mapped.last()) else {
         return Vec::new();
@@ -339,8 +352,8 @@ fn pointers_in(bytes: &[u8], mapped: &[Span]) -> Vec<u64> {
     let mut pointers = Vec::new();
     for word in bytes.as_chunks().0 {
         let word = u64::from_le_bytes(*word);
-        if word.wrapping_sub(low) < width
-            && mapped[mapped.partition_point(|span| span.end() <= word)].holds(word)
+        if word.wrapping_sub(low) <= width
+            && mapped[mapped.partition_point(|span| span.end() < word)].address <= word
         {
             pointers.push(word);
         }

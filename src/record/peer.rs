@@ -33,26 +33,60 @@ impl Peer<'_> {
 
     /// A copy of some device memory.
     pub fn read(&self, span: Span) -> Result<MmapMut> {
+        Ok(self.read_unless(span, None)?.0)
+    }
+
+    /// As [`Self::read`], or `None` if it still holds `old`. Most memory is input, and then needs no second copy.
+    pub fn read_if_changed(&self, span: Span, old: &[u8]) -> Result<Option<MmapMut>> {
+        let (mut copy, were_equal) = self.read_unless(span, Some(old))?;
+        if !were_equal.contains(&false) {
+            return Ok(None);
+        }
+        let parts = copy
+            .chunks_mut(WINDOW_BYTES)
+            .zip(old.chunks(WINDOW_BYTES))
+            .zip(were_equal);
+        let missing =
+            Vec::from_iter(parts.filter_map(|(pair, was_equal)| was_equal.then_some(pair)));
+        let fill = |(part, old): (&mut [u8], &[u8]), (): &mut ()| {
+            part.copy_from_slice(old);
+            Ok(())
+        };
+        in_order(missing.into_iter().map(Ok), fill, Ok)?;
+        Ok(Some(copy))
+    }
+
+    /// Leaves out each window's worth that equals that of `old`, and says which those are.
+    fn read_unless(&self, span: Span, old: Option<&[u8]>) -> Result<(MmapMut, Vec<bool>)> {
         let mut copy = MmapMut::map_anon(span.bytes as usize)
             .with_context(|| format!("the host has no room for {}", binary_size(span.bytes)))?;
         // Faults on small pages would take longer than the copy.
         _ = copy.advise(Advice::HugePage);
         let (release, free) = mpsc::channel();
         (0..WINDOWS as u32).try_for_each(|window| release.send(window))?;
-        let parts = (span.address..span.end())
+        let parts = (0..)
             .step_by(WINDOW_BYTES)
             .zip(copy.chunks_mut(WINDOW_BYTES));
-        let fetched = parts.map(|(address, part)| {
-            let (bytes, window) = (part.len() as u64, free.recv()?);
-            let span = Span { address, bytes };
+        let fetched = parts.map(|(offset, part): (usize, &mut [u8])| {
+            let (address, bytes) = (span.address + offset as u64, part.len() as u64);
+            let (span, window) = (Span { address, bytes }, free.recv()?);
             self.ask::<()>(Question::Read(Transfer { span, window }))?;
-            Ok((window, part))
+            Ok((window, offset, part))
         });
-        let copy_out = |(window, part): (u32, &mut [u8]), (): &mut ()| {
-            part.copy_from_slice(&self.shared.window(window)[..part.len()]);
-            Ok(release.send(window)?)
+        let copy_out = |(window, offset, part): (u32, usize, &mut [u8]), (): &mut ()| {
+            let new = &self.shared.window(window)[..part.len()];
+            let is_equal = old.is_some_and(|old| old[offset..].starts_with(new));
+            if !is_equal {
+                part.copy_from_slice(new);
+            }
+            release.send(window)?;
+            Ok(is_equal)
         };
-        in_order(fetched, copy_out, Ok)?;
-        Ok(copy)
+        let mut were_equal = Vec::new();
+        in_order(fetched, copy_out, |is_equal| {
+            were_equal.push(is_equal);
+            Ok(())
+        })?;
+        Ok((copy, were_equal))
     }
 }

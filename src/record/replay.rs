@@ -31,6 +31,9 @@ pub struct Replay {
     pub problems: Vec<String>,
     /// What the recording is known to lack, if the replay differed or failed.
     pub possible_causes: Vec<String>,
+    /// True if the kernel faulted or hung, in the program too.
+    #[serde(skip)]
+    pub went_as_in_program: bool,
     #[serde(skip)]
     pub exit: Exit,
 }
@@ -74,6 +77,8 @@ pub fn replay(supervisor: &mut Supervisor, recording: &Recording, options: &Opti
         verdict,
         problems,
         possible_causes,
+        went_as_in_program: !recording.has_result
+            && matches!(outcome.status, Status::Fault | Status::Timeout),
         exit,
     }
 }

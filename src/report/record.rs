@@ -55,10 +55,12 @@ impl Report for Summary {
                 Verdict::Differed => {
                     format!("replay: DIFFERED from the program; see `offload run {path}`")
                 }
-                Verdict::Unchanged => {
-                    "replay: shows nothing, since the launch changed no byte in the program; \
-                                       its output may have been there already, so try another --nth"
-                        .into()
+                Verdict::Unchanged => format!(
+                    "replay: shows nothing, since the launch changed no byte in the program. Its output may have \
+                     been there already: try another --nth, or `offload run {path} --poison NAME`"
+                ),
+                Verdict::Failed if replay.went_as_in_program => {
+                    format!("replay: the kernel does not finish here either; see `offload run {path}`")
                 }
                 Verdict::Failed => format!("replay: FAILED; see `offload run {path}`"),
             });

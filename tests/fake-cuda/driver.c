@@ -185,7 +185,8 @@ int cuFuncGetAttribute(int *value, int attribute) {
 
 int cuFuncGetParamInfo(Function *f, size_t index, size_t *offset, size_t *bytes) {
     if (f->twin || index > 1 || !f->code->sizes[index]) return INVALID_VALUE;
-    return *offset = 8 * index, *bytes = f->code->sizes[index], 0;
+    // A real driver, too, may place a parameter of PTX further on than its alignment asks.
+    return *offset = f->code->function == unpack ? 48 : 8 * index, *bytes = f->code->sizes[index], 0;
 }
 
 int cuModuleGetGlobal_v2(void *address, size_t *bytes, Module *module, const char *name) {

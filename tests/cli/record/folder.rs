@@ -44,7 +44,7 @@ fn a_place_that_holds_something_else_is_refused_before_the_program_starts() {
     fs::write(desk.path("r/faster.cubin"), "mine").unwrap();
     for (place, reason) in [
         ("r", "holds faster.cubin, which is no part of a recording"),
-        (".", "holds r, which"),
+        (".", "cannot be the working folder"),
         ("r/faster.cubin", "it is a file"),
         ("missing/r", "missing does not exist"),
     ] {

@@ -270,7 +270,11 @@ fn a_replay_that_shows_nothing_or_goes_wrong_does_not_pass() {
         .exits(4)
         .complains("replay: FAILED")
         .complains("a pointer that is hidden");
-    let fault = desk.record("", "fault").exits(4).reports("status 700");
+    let fault = desk
+        .record("", "fault")
+        .exits(4)
+        .reports("status 700")
+        .complains("does not finish here either");
     fault.complains("no result: the kernel failed with CUDA_ERROR_ILLEGAL_ADDRESS");
     let stuck = desk
         .record("--timeout 0.1", "wait")
