@@ -15,6 +15,7 @@ from parts import against, commands, cuda, data, emulator, record
 
 PARTS = {
     "emulator": emulator.emulator,
+    "ptx-start": emulator.ptx_start,
     "triton": emulator.triton,
     "data": data.data,
     "example": commands.example,

@@ -130,6 +130,28 @@ def emulator(settings: Settings) -> None:
         summarise(processor, each)
 
 
+def ptx_start(settings: Settings) -> None:
+    """A whole run of 1 MB of PTX that is all one kernel, whose thread leaves at once."""
+    folder = settings.folder("ptx-start")
+    text = (
+        ".version 8.0\n.target sm_80\n.address_size 64\n.entry k(.param .u64 out) {\n"
+        ".reg .pred %p<99999>;\n.reg .b32 %r<99999>;\n.reg .b64 %rd0;\n"
+        "ld.param.u64 %rd0, [out];\nmov.u32 %r0, %tid.x;\n"
+        "setp.eq.u32 %p0, %r0, 0;\n@%p0 ret;\n"
+    )
+    n = 0
+    while len(text) < 10**6:
+        n += 1
+        text += f"\tadd.s32 \t%r{n}, %r{n - 1}, %r{max(0, n - 1 - n % 200)};\n"
+        if n % 16 == 0:
+            text += f"\tsetp.lt.u32 \t%p{n}, %r{n}, 77;\n\t@%p{n} bra \t$L{n};\n"
+            text += f"\tst.global.u32 \t[%rd0], %r{n};\n$L{n}:\n"
+    (folder / "k.ptx").write_text(text + "}\n")
+    command = f"{settings.offload} run k.ptx --device=emu out:1xu32=0 --block=1"
+    took = min(cost(command, folder).cpu for _ in range(settings.runs))
+    verdict("1 MB of PTX, CPU ms", 1000 * took, high=100)
+
+
 def triton(settings: Settings) -> None:
     """An f16 matmul of 1024 cubed, and attention on 8 heads of 1024 by 64, against Triton's interpreter."""
     if not find_spec("triton"):

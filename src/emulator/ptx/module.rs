@@ -16,6 +16,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 /// Nothing lies in this many bytes before each variable, so that an overrun of one reaches no other.
 const GAP_BYTES: u64 = 64 << 10;
+const MAX_CONSTANT_BYTES: u64 = 64 << 10;
 const MAX_ALIGNMENT: u64 = 1 << 20;
 
 const NEWEST_VERSION: [u64; 2] = [9, 0];
@@ -64,6 +65,8 @@ pub struct Variable {
     pub alignment: u64,
     /// In its space. That of a shared variable depends on the kernel, and a local one's counts from its frame.
     pub address: u64,
+    /// True if another module is to define it.
+    pub is_missing: bool,
 }
 
 impl Variable {
@@ -81,6 +84,7 @@ impl Variable {
             element_bytes: declared.element_bytes,
             alignment,
             address: 0,
+            is_missing: declared.is_extern && space != Space::Shared,
         })
     }
 
@@ -200,14 +204,15 @@ impl Module {
                 action(index, it).map_err(|problem| at(it.name.as_bytes(), problem))
             })
         };
-        each(&mut |_, declared| module.declare(declared))?;
+        let mut constant_bytes = 0;
+        each(&mut |_, declared| module.declare(declared, &mut constant_bytes))?;
         module.place(Space::Global, space)?;
         module.constants = module.place(Space::Constant, space)?;
         each(&mut |index, declared| module.initialise(index, declared, space))?;
         Ok(module)
     }
 
-    fn declare(&mut self, declared: &variable::Variable) -> Result<()> {
+    fn declare(&mut self, declared: &variable::Variable, constant_bytes: &mut u64) -> Result<()> {
         let space = match declared.space {
             ".global" => Space::Global,
             ".const" => Space::Constant,
@@ -217,6 +222,14 @@ impl Module {
         let variable = self.variables.push_mut(Variable::new(declared, space)?);
         if variable.bytes == 0 {
             variable.bytes = declared.initialise(&|_, _| Some(0), |_, _| {})?;
+        }
+        if space == Space::Constant && !variable.is_missing {
+            *constant_bytes = constant_bytes.saturating_add(variable.bytes);
+            ensure!(
+                *constant_bytes <= MAX_CONSTANT_BYTES,
+                "the module's constants come to {constant_bytes} bytes, and NVIDIA's limit is {MAX_CONSTANT_BYTES}; \
+                 make some of them global"
+            );
         }
         Ok(())
     }
@@ -264,7 +277,9 @@ impl Module {
             }
             Symbol::Variable(index) => {
                 let variable = &self.variables[index as usize];
-                let generic = self.generic_address(variable)?;
+                let generic = self
+                    .generic_address(variable)
+                    .filter(|_| !variable.is_missing)?;
                 Some(if is_generic {
                     generic
                 } else {

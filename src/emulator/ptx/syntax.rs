@@ -110,14 +110,14 @@ impl Instruction {
     }
 
     pub fn writes_first(&self) -> bool {
-        let is_address = matches!(self.operands.first(), Some(Operand::Address(_)));
-        !is_address && self.first_operand() != Flow::Read
+        (self.operands.first()).is_some_and(|first| self.first_operand().writes(first))
     }
 
     /// Visits each register that it reads, and then each that it writes. The flag is true for those.
     pub fn each_register(&self, mut visit: impl FnMut(RegisterId, bool)) {
-        let written = self.operands.first().filter(|_| self.writes_first());
-        let skipped = written.is_some() && self.first_operand() == Flow::Written;
+        let flow = self.first_operand();
+        let written = self.operands.first().filter(|first| flow.writes(first));
+        let skipped = written.is_some() && flow == Flow::Written;
         for operand in self.guard.iter().chain(&self.operands[skipped.into()..]) {
             operand.each_register(&mut |id| visit(id, false));
         }
@@ -167,6 +167,12 @@ pub enum Flow {
     Written,
     /// Read and written.
     Updated,
+}
+
+impl Flow {
+    fn writes(self, operand: &Operand) -> bool {
+        self != Self::Read && !matches!(operand, Operand::Address(_))
+    }
 }
 
 impl Operand {

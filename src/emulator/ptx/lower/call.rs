@@ -104,6 +104,10 @@ impl Lowering<'_> {
             Operand::Register(_) => None,
             _ => return malformed("needs a function, or a register with the address of one"),
         };
+        let counts = [results, arguments].map(|list| list.elements().len());
+        if direct.is_some_and(|it| counts != [it.results.len(), it.params.len()]) {
+            return malformed("has not as many results and arguments as its function");
+        }
         let saves = own.is_recursive && direct.is_none_or(|it| it.component == own.component);
         let saved_bytes = (4 * own.rows.len() as u64).next_multiple_of(STACK_ALIGNMENT) as i64;
         if saves {

@@ -1,7 +1,12 @@
 //! Takes an instruction's modifiers, which are named without their dots. One that is left over stops the run by name.
 
-use super::{Lowered, Lowering, unsupported};
+use super::{Lowered, Lowering, malformed, unsupported};
 use crate::emulator::ptx::types::{Space, Ty};
+
+/// How the names start of the types that only processors after sm_90 have.
+const NEWER_TYPES: [&str; 12] = [
+    "e2m", "e3m", "e4m3x4", "e5m2x4", "ue", "b4x", "b6x", "b8x", "b256", "b1024", "u2", "s2",
+];
 
 impl<'a> Lowering<'a> {
     /// Takes the first modifier that `read` makes something of.
@@ -29,7 +34,16 @@ impl<'a> Lowering<'a> {
 
     /// Takes the next type.
     pub fn ty(&mut self) -> Lowered<Ty> {
-        (self.take(Ty::named)).map_or_else(|| unsupported("no type that it knows"), Ok)
+        let is_newer = |name: &&str| NEWER_TYPES.iter().any(|part| name.starts_with(part));
+        match (
+            self.take(Ty::named),
+            self.modifiers.iter().copied().find(is_newer),
+        ) {
+            (Some(ty), _) => Ok(ty),
+            (None, Some(name)) => unsupported(format!("`.{name}`")),
+            _ if self.launch.module.is_newer => unsupported("no type that it knows"),
+            _ => malformed("lacks a type"),
+        }
     }
 
     /// Takes the next state space.

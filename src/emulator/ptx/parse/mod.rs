@@ -2,15 +2,16 @@
 
 mod names;
 mod operand;
+mod typing;
 
 use super::module::{Declared, Module, Variable, range_in};
 use super::syntax::{Instruction, Operand, Symbol};
-use super::types::Space;
+use super::types::{Space, Ty};
 use crate::image::ptx::tokens::Tokens;
 use crate::image::ptx::variable;
 use anyhow::{Result, bail, ensure};
+use foldhash::HashMap;
 use names::{Meaning, Scopes};
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -34,8 +35,7 @@ pub struct Body {
 pub struct DeclaredRegister {
     /// Where the text first names it.
     pub name: Range<u32>,
-    /// 1 for a predicate.
-    pub bits: u32,
+    pub ty: Ty,
 }
 
 pub struct OwnVariable {
@@ -60,7 +60,8 @@ struct Parser<'a> {
     /// Each branch's place in the code, its scope, and the label that it names.
     branches: Vec<(usize, usize, &'a str)>,
     labels: HashMap<(usize, &'a str), Labelled<'a>>,
-    spellings: HashMap<&'a str, Arc<str>>,
+    /// Each with its [common type](typing::common_type).
+    spellings: HashMap<&'a str, (Arc<str>, Option<Ty>)>,
     /// The mnemonic whose operands are being read.
     current: &'a str,
 }
@@ -75,8 +76,8 @@ pub fn body(module: &Module, function: &Declared) -> Result<Body> {
         body: Body::default(),
         scopes: Scopes::new(),
         branches: Vec::new(),
-        labels: HashMap::new(),
-        spellings: HashMap::new(),
+        labels: HashMap::default(),
+        spellings: HashMap::default(),
         current: "",
     };
     (parser.signature(function))
@@ -141,17 +142,15 @@ impl<'a> Parser<'a> {
         let name = declared.name;
         let meaning = match declared.space {
             ".reg" => {
-                ensure!(!declared.element.is_empty(), "`{name:.200}` has no type");
+                let Some(ty) = declared.element.strip_prefix('.').and_then(Ty::named) else {
+                    bail!("`{name:.200}` has no type that a register can have");
+                };
                 let length = match declared.lengths[..] {
                     [] => None,
                     [length @ (2 | 4 | 8)] => Some(length as u32),
                     _ => bail!("the register `{name:.200}` cannot be an array"),
                 };
-                let bits = match declared.element {
-                    ".pred" => 1,
-                    _ => 8 * declared.element_bytes as u32,
-                };
-                Meaning::Unused { bits, length }
+                Meaning::Unused { ty, length }
             }
             ".global" | ".const" => {
                 let place = range_in(&self.module.text, name.as_bytes()).start;
@@ -219,7 +218,7 @@ impl<'a> Parser<'a> {
         if guard.is_none() && self.tokens.accept(":") {
             return self.label(word);
         }
-        let mnemonic = self.mnemonic(word)?;
+        let (mnemonic, ty) = self.mnemonic(word)?;
         self.current = word;
         let mut instruction = Instruction {
             mnemonic,
@@ -243,26 +242,29 @@ impl<'a> Parser<'a> {
             _ if self.tokens.rest().starts_with(b";") => {}
             _ => instruction.operands = self.operands(0)?,
         }
+        if let Some(ty) = ty {
+            typing::check(ty, &instruction.operands, &self.body.registers)?;
+        }
         instruction.span.end = self.position() as u32;
         self.body.code.push(instruction);
         self.tokens.require(";")
     }
 
     /// `word` is its start. Space may stand before a modifier.
-    fn mnemonic(&mut self, word: &'a str) -> Result<Arc<str>> {
+    fn mnemonic(&mut self, word: &'a str) -> Result<(Arc<str>, Option<Ty>)> {
         let is_modifier = |rest: &[u8]| matches!(rest, [b'.', next, ..] if !next.is_ascii_digit());
         if is_modifier(self.tokens.rest()) {
-            let mut joined = self.mnemonic_of(word)?.to_string();
+            let mut joined = self.mnemonic_of(word)?.0.to_string();
             while is_modifier(self.tokens.rest()) {
                 self.tokens.skip_bytes(1);
                 joined.extend([".", self.tokens.compound()?]);
             }
-            return Ok(joined.into());
+            return Ok((joined.as_str().into(), typing::common_type(&joined)));
         }
         self.mnemonic_of(word)
     }
 
-    fn mnemonic_of(&mut self, word: &'a str) -> Result<Arc<str>> {
+    fn mnemonic_of(&mut self, word: &'a str) -> Result<(Arc<str>, Option<Ty>)> {
         if let Some(known) = self.spellings.get(word) {
             return Ok(known.clone());
         }
@@ -272,7 +274,8 @@ impl<'a> Parser<'a> {
                 || self.module.is_newer && name.starts_with(char::is_lowercase),
             "`{name:.40}` is no instruction of PTX"
         );
-        Ok(self.spellings.entry(word).or_insert(word.into()).clone())
+        let spelling = (word.into(), typing::common_type(word));
+        Ok(self.spellings.entry(word).or_insert(spelling).clone())
     }
 
     /// The results, the function and the arguments.

@@ -1,8 +1,9 @@
 //! The names that PTX itself has, and those that a function declares.
 
 use crate::emulator::ptx::syntax::{RegisterId, Symbol};
+use crate::emulator::ptx::types::Ty;
 use anyhow::{Result, ensure};
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 const MAX_SCOPE_DEPTH: usize = 256;
 
@@ -45,7 +46,7 @@ pub fn is_special(name: &str) -> bool {
 pub enum Meaning {
     /// A register, or a vector of them, that no instruction has named yet. Compilers declare far more than they use.
     Unused {
-        bits: u32,
+        ty: Ty,
         length: Option<u32>,
     },
     Registers {
@@ -123,7 +124,7 @@ impl<'a> Scopes<'a> {
     pub fn find(
         &mut self,
         name: &'a str,
-        number: impl FnOnce(u32, u32) -> RegisterId,
+        number: impl FnOnce(Ty, u32) -> RegisterId,
     ) -> Option<Meaning> {
         let digits = name.bytes().rev().take_while(u8::is_ascii_digit).count();
         let (scope, meaning) = self.open.iter_mut().rev().find_map(|scope| {
@@ -142,10 +143,10 @@ impl<'a> Scopes<'a> {
             let meaning = own.or_else(|| (1..=digits.min(20)).rev().find_map(in_range))?;
             Some((scope, meaning))
         })?;
-        let Meaning::Unused { bits, length } = meaning else {
+        let Meaning::Unused { ty, length } = meaning else {
             return Some(meaning);
         };
-        let first = number(bits, length.unwrap_or(1));
+        let first = number(ty, length.unwrap_or(1));
         let meaning = Meaning::Registers { first, length };
         scope.names.insert(name, meaning);
         Some(meaning)

@@ -4,7 +4,7 @@ use super::names::{Meaning, is_special, is_special_triple};
 use super::{DeclaredRegister, Parser};
 use crate::emulator::ptx::module::range_in;
 use crate::emulator::ptx::syntax::{Address, Instruction, Operand, RegisterId, Symbol};
-use crate::emulator::ptx::types::Space;
+use crate::emulator::ptx::types::{Space, Ty};
 use crate::image::ptx::expression::{Constant, expression};
 use crate::image::ptx::tokens::word_length;
 use anyhow::{Result, bail, ensure};
@@ -132,7 +132,7 @@ impl<'a> Parser<'a> {
         );
         self.body.registers.push(DeclaredRegister {
             name: at..at,
-            bits: 64,
+            ty: Ty::B64,
         });
         let is_access = !self.current.starts_with("mov") && !self.current.starts_with("cvta");
         let is_generic =
@@ -141,7 +141,7 @@ impl<'a> Parser<'a> {
             Some((name, _)) => format!("cvta.{name}.u64"),
             None => "mov.u64".to_owned(),
         };
-        let second = match self.body.registers[index as usize].bits {
+        let second = match self.body.registers[index as usize].ty.bits() {
             64 => "mad.lo.s64",
             _ => "mad.wide.u32",
         };
@@ -188,10 +188,10 @@ impl<'a> Parser<'a> {
             None => (word, None),
         };
         let (text, registers) = (&self.module.text, &mut self.body.registers);
-        let number = |bits, count| {
+        let number = |ty, count| {
             let (first, place) = (registers.len(), range_in(text, name.as_bytes()));
             let name = place.start as u32..place.end as u32;
-            registers.resize(first + count as usize, DeclaredRegister { name, bits });
+            registers.resize(first + count as usize, DeclaredRegister { name, ty });
             first as RegisterId
         };
         let found = self.scopes.find(name, number);

@@ -11,7 +11,7 @@ use crate::emulator::ptx::module::{Module, Variable};
 use crate::emulator::ptx::syntax::{Operand, Symbol};
 use crate::emulator::ptx::types::Space;
 use crate::fail;
-use anyhow::Result;
+use anyhow::{Result, bail};
 use std::collections::BTreeSet;
 
 /// It leaves numbers for the rows that one instruction needs.
@@ -166,6 +166,13 @@ impl Program {
             }
             let own = function.variables.iter_mut().zip(is_named);
             all.extend(own.filter_map(|(own, is_named)| is_named.then_some(&mut own.variable)));
+        }
+        let mut variables = named.iter().map(|&index| &module.variables[index as usize]);
+        if let Some(Variable { name, .. }) = variables.find(|variable| variable.is_missing) {
+            bail!(
+                "the kernel uses `{name:.200}`, which the PTX declares and does not define; link it with the code \
+                 that does"
+            );
         }
         let named = named
             .into_iter()

@@ -225,7 +225,7 @@ impl Function {
             code,
             entries,
             registers: Vec::from_iter(registers.map(|(declared, life)| Register {
-                bits: declared.bits,
+                bits: declared.ty.bits(),
                 home: Home::Unplaced,
                 zeros: 0,
                 is_unread: false,

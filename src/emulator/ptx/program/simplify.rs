@@ -164,10 +164,10 @@ impl Function {
             instruction.each_register(|id, is_written| {
                 pending.extend(is_written.then_some(id as usize));
             });
-            let is_short = ["shared", "shared::cta", "local"].map(|space| instruction.has(space));
+            let is_short = |space| matches!(space, "shared" | "shared::cta" | "local");
             let low_only = match &*instruction.mnemonic {
                 "cvt.u32.u64" => instruction.operands.get(1).and_then(Operand::register),
-                _ => address_base(instruction).filter(|_| is_short.contains(&true)),
+                _ => address_base(instruction).filter(|_| instruction.modifiers().any(is_short)),
             };
             each_read(instruction, low_only, |id| pending.push(id));
         }

@@ -36,7 +36,7 @@ fn agrees_with_the_gpu(flags: &str) {
         let digest = String::from_iter(digest.iter().map(|byte| format!("{byte:02x}")));
         assert_eq!(digest, wanted, "{kernel}");
     }
-    assert_eq!(answers.lines().count(), 19);
+    assert_eq!(answers.lines().count(), 20);
 }
 
 #[test]

@@ -13,9 +13,12 @@ fn a_malformed_instruction_is_refused_with_its_line() {
         ("frob.u32 r0, r1;", "`frob` is no instruction"),
         ("add.u32 r0, r1, r2;", "`r2` is not declared"),
         ("add.u32 r0, r1;", "takes 3 operands, and has 2"),
-        ("add.u32 r0, r1, h;", "cannot hold a `.u32`"),
+        ("add.u32 r0, r1, h;", "not of the type `.u32`"),
+        ("mul.lo.u32 r0, r1, 1.5;", "not of the type `.u32`"),
+        ("shl.b32 r0, h, 1;", "cannot hold a `.b32`"),
+        ("add.u33 r0, r1, r1;", "lacks a type"),
         ("mov.u32 r0, 1\nret;", "`ret` stands where `;` belongs"),
-        ("add.f32 r0, r1, 2;", "floating-point constant"),
+        ("sqrt.rn.f32 r0, 2;", "floating-point constant"),
         ("@r0 ret;", "no predicate"),
         ("bra nowhere;", "no label `nowhere`"),
         ("a: a: ret;", "defined twice"),
@@ -35,6 +38,7 @@ fn a_malformed_declaration_is_refused_with_its_line() {
         (".global .u32 x[2] = {1, 2, 3};", "more values than fit"),
         (".global .u64 x = missing;", "`missing`"),
         ("global .u32 x;", "`global` starts no declaration"),
+        (".const .b8 x[70000];", "65536"),
         (".global .u32 x[;", "`;`"),
     ] {
         let text = format!("{HEADER}{declaration}\n.entry k() {{ ret; }}");
@@ -49,6 +53,21 @@ fn an_instruction_of_a_newer_ptx_stops_the_run_by_name() {
     run_text(text, "--block 1")
         .exits(3)
         .reports("does not implement `frob.u32`");
+}
+
+#[test]
+fn what_needs_another_module_or_other_arguments_is_refused() {
+    let declarations = ".extern .global .u32 e; .func f(.reg .b32 x) { ret; } .entry k";
+    for (statement, problem) in [
+        (
+            "ld.global.u32 r0, [e];",
+            "uses `e`, which the PTX declares and does not define",
+        ),
+        ("call f, (r0, r1);", "not as many results and arguments"),
+    ] {
+        let text = kernel_with(statement).replace(".entry k", declarations);
+        run_text(text, "--block 1").exits(2).complains(problem);
+    }
 }
 
 #[test]
