@@ -141,7 +141,7 @@ impl Reader<'_> {
             buffers: self.arguments(&keys.buffers.0)?,
             takes_inputs: false,
             seed: self.value("seed", &keys.seed, &any_number)?.unwrap_or(0),
-            checks_recorded: recorded.is_some(),
+            checks_recorded: (recorded.as_ref()).is_some_and(|it| it.keys.no_result.is_none()),
             recorded: recorded.map(Arc::new),
             max_bytes: (args.data.max_size).or(is_confined.then_some(DEFAULT_MAX_BYTES)),
             views: self.texts(&keys.view),
@@ -211,6 +211,7 @@ impl Reader<'_> {
             params: keys.params.as_ref().map(|params| self.texts(params)),
             globals: self.pairs(global, &keys.global, Self::located)?,
             writes: recorded.and_then(|recorded| recorded.writes[position].clone()),
+            overwritten: recorded.and_then(|recorded| recorded.overwritten[position].clone()),
             grid: self.value("grid", &keys.grid, dimensions)?,
             block: self.value("block", &keys.block, dimensions)?,
             cluster: self.value("cluster", &keys.cluster, dimensions)?,
@@ -253,8 +254,8 @@ fn refuse_conflicts(keys: &Launch, is_recording: bool) -> Result<()> {
         "give `args` or `params`, not both"
     );
     ensure!(
-        keys.writes.is_none() || is_recording,
-        "only a recording can have `writes`"
+        (keys.writes.is_none() && keys.overwritten.is_none()) || is_recording,
+        "only a recording can have `writes` or `overwritten`"
     );
     Ok(())
 }

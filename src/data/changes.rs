@@ -187,8 +187,9 @@ impl Changes {
         Ok(changes)
     }
 
-    pub fn stretches(&self) -> usize {
-        self.entries.len()
+    /// The address and the bytes of each.
+    pub fn stretches(&self) -> impl ExactSizeIterator<Item = (u64, u64)> {
+        (self.entries.iter()).map(|entry| (entry.address, entry.bytes.into()))
     }
 
     pub fn path(&self) -> &Path {

@@ -2,11 +2,11 @@
 
 use super::vector::{BLOCK, for_type, load};
 use super::{ElementType, Number};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// An element passes if `|actual - expected| <= atol + rtol * |expected|`, or if it lies within
 /// `ulp` representable values. All zero means exact.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tolerance {
     pub rtol: f64,
     pub atol: f64,

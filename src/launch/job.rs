@@ -11,7 +11,7 @@ use super::outcome::{Counterpart, Outcome, Status};
 use super::plan::Plan;
 use super::request::Request;
 use super::verify::compare::{self, Comparer, Outputs};
-use super::verify::readback::read_back;
+use super::verify::readback::{covered_mismatches, read_back};
 use super::verify::{evidence, save, stopped};
 use crate::backends::Device;
 use crate::data::Tolerance;
@@ -232,12 +232,15 @@ impl Checker<'_> {
                 return Ok(());
             }
             if let Some((other, name)) = &other {
-                let completion = self.context.launch(other, |instance, device, completion| {
-                    if completion.is_finished() {
-                        theirs = Some(read_outputs(instance, device)?);
-                    }
-                    Ok(completion)
-                })?;
+                let completion =
+                    self.context
+                        .launch(other, |instance, device, mut completion| {
+                            if completion.is_finished() {
+                                completion.findings.extend(covered_mismatches(instance));
+                                theirs = Some(read_outputs(instance, device)?);
+                            }
+                            Ok(completion)
+                        })?;
                 if !self
                     .outcome
                     .absorb(completion, timeout, &format!(" ({name}){in_run}"))

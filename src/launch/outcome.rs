@@ -7,9 +7,9 @@ use super::openmp;
 use super::plan::Plan;
 use super::summary::{LaunchOutcome, LaunchSummary, RecordingSummary};
 use super::verify::readback::BufferOutcome;
+use crate::data::Tolerance;
 use crate::error::{ErrorKind, Exit, Failure};
 use crate::finding::{Completion, Ending, Finding, FindingKind, Profile, Stopped};
-use crate::text::on_one_line;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::time::Duration;
@@ -51,6 +51,7 @@ pub struct Outcome {
     pub runs: u32,
     /// Whether any buffer was compared with anything: by `--expect`, `--against`, `--repeat` or a recording.
     pub result_checked: bool,
+    pub tolerance: Tolerance,
     /// Set if the emulator did not finish a launch.
     pub stopped: Option<Stopped>,
     pub buffers: Vec<BufferOutcome>,
@@ -136,9 +137,8 @@ impl Outcome {
             .collect();
         self.notes = plan.notes.clone();
         self.warnings = plan.warnings.clone();
-        let lacking = self.recording.iter().flat_map(|it| &it.not_replayable);
-        (self.warnings)
-            .extend(lacking.map(|why| format!("the replay is not faithful: {}", on_one_line(why))));
+        (self.warnings).extend(self.recording.iter().flat_map(RecordingSummary::warnings));
+        self.tolerance = plan.tolerance;
     }
 
     /// Makes the keys that are about one launch describe this one.

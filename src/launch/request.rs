@@ -60,6 +60,7 @@ pub struct LaunchRequest {
     pub globals: Vec<(String, String)>,
     /// What the recorded program changed just ahead of this launch.
     pub writes: Option<Arc<Changes>>,
+    pub overwritten: Option<Arc<Changes>>,
 
     pub grid: Option<[u32; 3]>,
     pub block: Option<[u32; 3]>,

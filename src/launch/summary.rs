@@ -9,6 +9,7 @@ use super::request::Fallback;
 use crate::arch::Occupancy;
 use crate::backends::DeviceInfo;
 use crate::finding::Profile;
+use crate::text::on_one_line;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -51,6 +52,8 @@ pub struct RecordingSummary {
     /// Of all memory and variables.
     pub bytes: u64,
     pub not_replayable: Vec<String>,
+    /// Why the launch did not finish in the program, if it did not.
+    pub no_result: Option<String>,
     /// False if pointers had to be moved. Unknown until a launch.
     pub at_recorded_addresses: Option<bool>,
 }
@@ -99,7 +102,14 @@ impl RecordingSummary {
             source: recorded.keys.source.clone(),
             bytes: recorded.bytes(),
             not_replayable: recorded.keys.not_replayable.clone(),
+            no_result: recorded.keys.no_result.clone(),
             at_recorded_addresses: None,
         }
+    }
+
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let lacks = (self.not_replayable.iter()).map(|why| ("the replay is not faithful", why));
+        let no_result = (self.no_result.iter()).map(|why| ("the recording has no result", why));
+        (lacks.chain(no_result)).map(|(what, why)| format!("{what}: {}", on_one_line(why)))
     }
 }

@@ -17,6 +17,8 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
+const NO_RESULT: &str = "the recording has no result: ";
+
 /// One of the program's loaded images.
 struct Module {
     /// In the recording.
@@ -98,8 +100,7 @@ impl Capture {
 
         // The inputs of a kernel that faults or hangs are just what a bug report needs.
         if let Err(error) = peer.ask::<()>(Question::Run) {
-            self.not_replayable
-                .push(format!("the recording has no result: {error}"));
+            self.not_replayable.push(format!("{NO_RESULT}{error}"));
             self.is_cut_short = true;
             return Ok(());
         }
@@ -162,7 +163,10 @@ impl Capture {
             ));
         }
         for why in &self.not_replayable {
-            self.writer.add_not_replayable(why.clone());
+            match why.strip_prefix(NO_RESULT) {
+                Some(why) => self.writer.leave_without_result(why.into()),
+                None => self.writer.add_not_replayable(why.clone()),
+            }
         }
         destination.explained(|| {
             self.memory.write(&mut self.writer)?;

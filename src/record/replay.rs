@@ -3,7 +3,7 @@
 use super::Options;
 use super::program::Supervisor;
 use super::summary::Recording;
-use crate::error::{Exit, Failure};
+use crate::error::{ErrorKind, Exit, Failure};
 use crate::finding::FindingKind;
 use crate::launch::{Outcome, Status};
 use anyhow::{Context, Result};
@@ -39,8 +39,12 @@ pub struct Replay {
 }
 
 pub fn replay(supervisor: &mut Supervisor, recording: &Recording, options: &Options) -> Replay {
-    let outcome =
+    let mut outcome =
         run(supervisor, recording, options).unwrap_or_else(|error| Outcome::refused(&error));
+    if outcome.status == Status::Ok && !recording.has_result {
+        let why = "the kernel finished in the replay, though not in the program";
+        outcome = Outcome::refused(&ErrorKind::CheckFailed.error(why));
+    }
     let has = |kind| outcome.findings.iter().any(|finding| finding.kind == kind);
     let verdict = match outcome.status {
         Status::Ok => Verdict::Matched,

@@ -36,12 +36,8 @@ pub fn describe(description: &Description, console: &Console) -> String {
         row("global", &launch.globals);
     }
     row("expect", &description.expect);
-    for why in description
-        .recording
-        .iter()
-        .flat_map(|it| &it.not_replayable)
-    {
-        row("warning", &[format!("the replay is not faithful: {why}")]);
+    for warning in description.recording.iter().flat_map(|it| it.warnings()) {
+        row("warning", &[warning]);
     }
     if !description.recorded.is_empty() {
         lines.push(parts_table(&description.recorded, console));

@@ -5,7 +5,7 @@ use super::palette::{BAD, CAUTION, GOOD, PLAIN, Palette};
 use super::profile::describe_profile;
 use super::{Console, Report, json_word, timing};
 use crate::arch::volume;
-use crate::data::{Number, shape_text};
+use crate::data::{Number, Tolerance, shape_text};
 use crate::error::Exit;
 use crate::finding::Stopped;
 use crate::launch::{
@@ -168,6 +168,7 @@ impl Outcome {
             .map(|buffer| format!("{} is as expected", buffer.name))
             .collect();
         if self.buffers.iter().any(|it| it.as_recorded.is_some()) {
+            let within = describe_tolerance(self.tolerance);
             let is_whole = self.buffers.iter().all(|it| it.as_recorded.is_some());
             let what = if is_whole { "all" } else { "all other" };
             let ignored = self
@@ -176,9 +177,9 @@ impl Outcome {
                 .filter(|it| it.as_recorded.or(it.as_expected).is_none());
             let ignored: Vec<_> = ignored.map(|it| &it.name).collect();
             passed.push(match &ignored[..] {
-                [] => format!("{what} memory is as recorded"),
+                [] => format!("{what} memory is as recorded{within}"),
                 _ => format!(
-                    "memory is as recorded, leaving out {}",
+                    "memory is as recorded{within}, leaving out {}",
                     some_of(&ignored, ", ")
                 ),
             });
@@ -238,6 +239,20 @@ pub(super) fn describe_recording(recording: &RecordingSummary) -> String {
         source.device,
         listed(facts)
     ))
+}
+
+/// Nothing for an exact comparison. A recording may bring its own tolerance, which the user has then not seen.
+fn describe_tolerance(Tolerance { rtol, atol, ulp }: Tolerance) -> String {
+    let parts = [
+        (rtol > 0.0).then(|| format!("rtol {rtol:e}")),
+        (atol > 0.0).then(|| format!("atol {atol:e}")),
+        (ulp > 0).then(|| format!("{ulp} ULP")),
+    ];
+    let parts = Vec::from_iter(parts.into_iter().flatten());
+    match parts.is_empty() {
+        true => String::new(),
+        false => format!(" within {}", parts.join(" and ")),
+    }
 }
 
 fn describe_step(label: &str, step: &LaunchOutcome, page: &mut Page) {

@@ -86,6 +86,11 @@ fn with_pointers(extension: &str, base: u64, gathered: [f32; 4]) -> Folder {
     folder.write_data("before.data", 4096, &before);
     let writes = [(base, floats(&[10.0, 2.0])), (base + 72, words(&[far]))];
     folder.write_data("writes2.data", 8, &writes);
+    let overwritten = [
+        (base, floats(&[1.0, 2.0])),
+        (base + 72, words(&[base + 12])),
+    ];
+    folder.write_data("overwritten2.data", 8, &overwritten);
     let after = memory(10.0, words(&[base, base + 8, 0, far]), gathered);
     folder.write_data("after.data", 4096, &[after]);
     let text = format!(
@@ -101,6 +106,7 @@ fn with_pointers(extension: &str, base: u64, gathered: [f32; 4]) -> Folder {
         block = 4
         params = ["ptr=out"]
         writes = "writes2.data"
+        overwritten = "overwritten2.data"
         [recording]
         before = "before.data"
         after = "after.data"
@@ -146,6 +152,10 @@ scenarios! {
                 assert_eq!(report["recording"]["at_recorded_addresses"], base == USUAL);
             }
         }
+        // A copy that stops short shows in no final result, since the program goes on to set the last pointer.
+        let short = with_pointers(rig.extension, UNREACHABLE, [10.0, 3.0, -1.0, 7.0]);
+        short.edit("20000000", "18000000");
+        rig.run(&short.at("")).exits(1).says("copy differs from the recording after launch 1");
         let wrong = with_pointers(rig.extension, UNREACHABLE, [10.0, 3.0, -1.0, 4.0]);
         let replay = rig.run(&wrong.at("")).exits(1);
         replay.says("out differs from the recording in 1 of 4").says("out[3] is 7, expected 4");

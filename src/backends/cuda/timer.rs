@@ -95,7 +95,13 @@ impl Timer {
     pub fn elapsed(&self) -> Result<Duration> {
         let [idle, start, end] = self.tracks[0].events;
         let between = |from, to| self.driver.cuEventElapsedTime(from, to);
-        let milliseconds = between(start, end)? - between(idle, start)?;
+        let (span, overhead) = (between(start, end)?, between(idle, start)?);
+        // Another process may hold the GPU while the overhead is measured. Such a sample is better too slow than 0.
+        let milliseconds = if overhead < span {
+            span - overhead
+        } else {
+            span
+        };
         Ok(Duration::from_secs_f64(
             f64::from(milliseconds).max(0.0) / 1e3,
         ))

@@ -6,6 +6,7 @@ use crate::launch::file::Recorded;
 use crate::launch::request::Request;
 use crate::text::some_of;
 use anyhow::{Context, Result, bail, ensure};
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -294,13 +295,18 @@ fn refuse_tolerance_on_bytes(buffers: &[Buffer], request: &Request) -> Result<()
     Ok(())
 }
 
-/// Gives the other side's buffers what decides their poison on the main side.
-pub fn match_poison(buffers: &mut [Buffer], main: &[Buffer]) {
-    for main in main.iter().filter(|it| it.expected.is_some()) {
-        let is_same =
-            |it: &&mut Buffer| it.name == main.name && it.shape_text() == main.shape_text();
-        if let Some(buffer) = buffers.iter_mut().find(is_same) {
+/// Gives the other side's buffers what decides their poison on the main side, and what they are held to between launches.
+pub fn match_checks(buffers: &mut [Buffer], main: &[Buffer]) {
+    let main: HashMap<_, _> = main.iter().map(|it| (&it.name, it)).collect();
+    for buffer in buffers {
+        if let Some(main) = main
+            .get(&buffer.name)
+            .filter(|it| it.shape_text() == buffer.shape_text())
+        {
             (buffer.expected, buffer.tolerance) = (main.expected.clone(), main.tolerance);
+            if let Some((own, main)) = buffer.recorded.as_mut().zip(main.recorded.as_ref()) {
+                own.reference.clone_from(&main.reference);
+            }
         }
     }
 }

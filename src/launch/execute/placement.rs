@@ -212,14 +212,20 @@ impl Placement {
     pub fn write(&self, device: &mut dyn Device, writes: &Changes) -> Result<()> {
         for (address, piece) in self.pieces() {
             if writes.may_touch(address, piece.bytes) {
-                rewrite(device, piece, |now| {
-                    let earlier = now.to_vec();
-                    writes.apply(address, now)?;
-                    self.to_device.apply(now, &earlier, |word, was| word != was);
-                    Ok(())
-                })?;
+                rewrite(device, piece, |now| self.apply(writes, address, now))?;
             }
         }
+        Ok(())
+    }
+
+    /// As [`Changes::apply`] for bytes from the device, whose pointers are the device's.
+    pub fn apply(&self, changes: &Changes, address: u64, bytes: &mut [u8]) -> Result<()> {
+        let earlier = bytes.to_vec();
+        changes.apply(address, bytes)?;
+        let skipped = (address.wrapping_neg() as usize % POINTER_BYTES).min(bytes.len());
+        (self.to_device).apply(&mut bytes[skipped..], &earlier[skipped..], |word, was| {
+            word != was
+        });
         Ok(())
     }
 }

@@ -94,6 +94,8 @@ pub struct Launch {
     pub params: Option<List>,
     /// A file of what the program changed in memory between the launch before and this one.
     pub writes: Option<Value>,
+    /// A file of what those writes replaced, which is how the launches before this one left it.
+    pub overwritten: Option<Value>,
     #[serde(skip_serializing_if = "Attributes::is_empty")]
     pub attributes: Attributes,
 }
@@ -105,6 +107,8 @@ pub struct Recording {
     pub before: Value,
     /// A file of changes to `before`.
     pub after: Value,
+    /// Why the last launch did not finish in the program, if it did not. `after` is then no result.
+    pub no_result: Option<String>,
     /// Each thing that the program's launches had and a replay will lack, as a sentence.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub not_replayable: Vec<String>,

@@ -31,6 +31,8 @@ pub struct Recorded {
     pub after: Arc<Changes>,
     /// What the program changed ahead of each launch.
     pub writes: Vec<Option<Arc<Changes>>>,
+    /// What those writes replaced.
+    pub overwritten: Vec<Option<Arc<Changes>>>,
     /// By its name in the launch file: each image's path, and a kernel of it.
     images: BTreeMap<String, (PathBuf, Option<String>)>,
     /// Where each named buffer begins.
@@ -45,23 +47,25 @@ impl Recorded {
         };
         keys.memory.sort_by_key(|memory| memory.address.0);
         let addresses = check(&keys).with_context(|| document.path.display().to_string())?;
-        let mut stretches = 0;
+        let (mut stretches, mut regions) = (0, all_regions(&keys));
+        regions.retain(|region| region.bytes > 0);
+        regions.sort_by_key(|region| region.address);
         let mut changes = |file: &Value| {
             (document.input(&file.text))
                 .and_then(|path| Changes::open(&path))
                 .and_then(|changes| {
                     // One large file could be named again for every launch.
-                    stretches += changes.stretches();
+                    stretches += changes.stretches().len();
                     let limit = Changes::MAX_STRETCHES;
                     ensure!(
                         stretches <= limit,
                         "the data files have over {limit} stretches in all"
                     );
-                    Ok(changes)
+                    check_covered(&changes, &regions).map(|()| changes)
                 })
                 .with_context(|| document.place(file))
         };
-        let (mut writes, mut images) = (Vec::new(), BTreeMap::new());
+        let (mut writes, mut overwritten, mut images) = (Vec::new(), Vec::new(), BTreeMap::new());
         if let Some(file) = &document.keys.launches[0].writes {
             bail!(
                 "{}: the first launch can have no `writes`",
@@ -70,6 +74,8 @@ impl Recorded {
         }
         for launch in &document.keys.launches {
             writes.push((launch.writes.as_ref().map(&mut changes).transpose()?).map(Arc::new));
+            overwritten
+                .push((launch.overwritten.as_ref().map(&mut changes).transpose()?).map(Arc::new));
             if let Some(file) = &launch.file {
                 let path = document.image(&file.text);
                 let kernel = launch.kernel.as_ref().map(|it| it.text.clone());
@@ -83,6 +89,7 @@ impl Recorded {
             after: changes(&keys.after)?.into(),
             keys,
             writes,
+            overwritten,
             images,
             addresses,
         }))
@@ -132,7 +139,9 @@ impl Recorded {
 
     /// All that the recording is made of.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
-        let writes = self.writes.iter().flatten().map(|it| &**it);
+        let writes = (self.writes.iter().chain(&self.overwritten))
+            .flatten()
+            .map(|it| &**it);
         let data = [&*self.before, &*self.after].into_iter().chain(writes);
         let images = self.images.values().map(|(path, _)| &**path);
         data.map(Changes::path).chain(images).chain([&*self.path])
@@ -162,6 +171,19 @@ fn all_regions(keys: &Recording) -> Vec<Region> {
     variables
         .chain(keys.memory.iter().map(Memory::region))
         .collect()
+}
+
+/// A frame has a checksum, but its entry has none. `regions` must rise.
+fn check_covered(changes: &Changes, regions: &[Region]) -> Result<()> {
+    for (address, bytes) in changes.stretches() {
+        let region = regions[..regions.partition_point(|it| it.address <= address)].last();
+        ensure!(
+            region.is_some_and(|it| address.saturating_add(bytes) <= it.end()),
+            "{} has data at {address:#x}, where no memory is recorded; it or the launch file is damaged",
+            changes.path().display()
+        );
+    }
+    Ok(())
 }
 
 /// Gives the address of each named buffer.

@@ -49,8 +49,8 @@ pub struct RecordingWriter {
     launches: Vec<RecordedLaunch>,
     before: ChangesWriter,
     after: ChangesWriter,
-    /// By the position of the launch that follows them.
-    writes: BTreeMap<usize, ChangesWriter>,
+    /// By the position of the launch that follows them: the program's writes, and what they replaced.
+    writes: BTreeMap<usize, [ChangesWriter; 2]>,
 }
 
 impl RecordingWriter {
@@ -60,6 +60,7 @@ impl RecordingWriter {
             recording: Recording {
                 before: Value::new(BEFORE),
                 after: Value::new(AFTER),
+                no_result: None,
                 not_replayable: Vec::new(),
                 source,
                 memory: Vec::new(),
@@ -145,15 +146,23 @@ impl RecordingWriter {
         if left == found {
             return Ok(());
         }
-        let writes = match self.writes.entry(launch) {
+        let [writes, overwritten] = match self.writes.entry(launch) {
             Entry::Occupied(begun) => begun.into_mut(),
-            // Whole blocks would paint over a wrong result of the launch before.
-            Entry::Vacant(new) => new.insert(ChangesWriter::new(
-                create(&self.folder, &writes_name(launch))?,
-                Unit::Word,
-            )?),
+            Entry::Vacant(new) => {
+                // Whole blocks would paint over results that the program left alone.
+                let begin =
+                    |name: String| ChangesWriter::new(create(&self.folder, &name)?, Unit::Word);
+                let [writes, overwritten] = names_ahead_of(launch).map(begin);
+                new.insert([writes?, overwritten?])
+            }
         };
-        writes.add(address, Some(left), found)
+        writes.add(address, Some(left), found)?;
+        overwritten.add(address, Some(found), left)
+    }
+
+    /// Says that the last launch did not finish in the program.
+    pub fn leave_without_result(&mut self, why: String) {
+        self.recording.no_result = Some(why);
     }
 
     /// `why` is a clause such as "the kernel reads a texture".
@@ -168,14 +177,19 @@ impl RecordingWriter {
         let memory = &mut self.recording.memory;
         memory.sort_by_key(|memory| memory.address.0);
         let launches = (self.launches.iter().enumerate())
-            .map(|(position, launch)| Launch {
-                writes: (self.writes.contains_key(&position))
-                    .then(|| Value::new(writes_name(position))),
-                ..keys_of(launch, position, memory)
+            .map(|(position, launch)| {
+                let has_writes = self.writes.contains_key(&position);
+                let [writes, overwritten] =
+                    names_ahead_of(position).map(|name| has_writes.then(|| Value::new(name)));
+                Launch {
+                    writes,
+                    overwritten,
+                    ..keys_of(launch, position, memory)
+                }
             })
             .collect();
         let changes = [self.before, self.after].into_iter();
-        (changes.chain(self.writes.into_values())).try_for_each(ChangesWriter::finish)?;
+        (changes.chain(self.writes.into_values().flatten())).try_for_each(ChangesWriter::finish)?;
         let text = toml::to_string_pretty(&LaunchFile {
             format: FORMAT,
             launches,
@@ -186,8 +200,8 @@ impl RecordingWriter {
     }
 }
 
-fn writes_name(position: usize) -> String {
-    format!("writes{}.data", position + 1)
+fn names_ahead_of(position: usize) -> [String; 2] {
+    ["writes", "overwritten"].map(|stem| format!("{stem}{}.data", position + 1))
 }
 
 /// It will hold the user's data, so it is its owner's alone.

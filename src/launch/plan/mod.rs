@@ -69,6 +69,7 @@ pub struct Step {
     /// Whether the bytes of `arguments` are a recording's.
     pub has_recorded_addresses: bool,
     pub writes: Option<Arc<Changes>>,
+    pub overwritten: Option<Arc<Changes>>,
     /// Device variables that a runtime sets. They are written before the constructors run, and the
     /// user's after them.
     pub runtime_variables: Vec<(String, Blob)>,
@@ -118,7 +119,7 @@ impl Plan {
             Some(main) => {
                 let mut buffers = std::mem::take(&mut plan.buffers);
                 buffers.retain(|it| !it.is_offered || !plan.uses_of(it).is_empty());
-                buffer::match_poison(&mut buffers, main);
+                buffer::match_checks(&mut buffers, main);
                 plan.buffers = buffers;
             }
         }
@@ -284,6 +285,7 @@ impl Plan {
             arguments: call.arguments,
             has_recorded_addresses: is_raw,
             writes: request.writes.clone(),
+            overwritten: request.overwritten.clone(),
             runtime_variables: runtime.variables,
             user_variables: call.variables,
             warp_size,

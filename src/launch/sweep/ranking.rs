@@ -88,7 +88,8 @@ impl SweepOutcome {
             .best
             .iter()
             .flat_map(|&best| &self.rows[best].outcome.buffers);
-        self.best.is_some() && buffers.all(|buffer| buffer.as_expected.is_none())
+        self.best.is_some()
+            && buffers.all(|buffer| buffer.as_expected.or(buffer.as_recorded).is_none())
     }
 }
 

@@ -94,7 +94,15 @@ impl<'a> Comparer<'a> {
                 Effect::new(plan, buffer, &outputs[theirs], tolerance_for(plan, buffer))
             });
         let effects = effects.collect::<Result<Vec<_>>>()?;
-        Ok(evidence::empty_checks(&effects, agreement))
+        let mut findings = evidence::empty_checks(&effects, agreement);
+        if let Some(finding) = findings
+            .first_mut()
+            .filter(|_| unmatched(plan, reference.plan).is_some())
+        {
+            finding.message +=
+                "\nOnly the buffers that both sides have count: give the outputs one name";
+        }
+        Ok(findings)
     }
 }
 

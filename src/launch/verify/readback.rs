@@ -6,7 +6,7 @@ use crate::backends::Device;
 use crate::data::{Changes, Comparison, Difference, ElementType, Number, Spool, Values};
 use crate::finding::{Finding, FindingKind};
 use crate::launch::bind::buffer::Buffer;
-use crate::launch::execute::instance::Instance;
+use crate::launch::execute::instance::{Covered, Instance};
 use crate::launch::execute::transfer;
 use crate::text::counted;
 use anyhow::Result;
@@ -67,7 +67,10 @@ pub struct Results {
 
 /// Buffers are printed and saved only if `outputs` is set.
 pub fn read_back(instance: &Instance, device: &mut dyn Device, outputs: bool) -> Result<Results> {
-    let mut results = Results::default();
+    let mut results = Results {
+        findings: covered_mismatches(instance),
+        ..Results::default()
+    };
     let mut saves = Saves::create(if outputs { &instance.plan.buffers } else { &[] })?;
     for (buffer, &region) in instance.plan.buffers.iter().zip(&instance.buffers) {
         let (mut survey, mut printed) = (
@@ -116,6 +119,22 @@ pub fn read_back(instance: &Instance, device: &mut dyn Device, outputs: bool) ->
     // Only now, so that a failure on one buffer replaces none of the files.
     saves.finish()?;
     Ok(results)
+}
+
+/// The findings for results that were wrong before the recorded program's writes put others in their place.
+pub fn covered_mismatches(instance: &Instance) -> Vec<Finding> {
+    let finding = |covered: &Covered| {
+        let (buffer, launches) = (&instance.plan.buffers[covered.buffer], covered.launches);
+        let reference = format!("the recording after launch {launches}");
+        let finding = mismatch(
+            FindingKind::Mismatch,
+            buffer,
+            &covered.comparison,
+            &reference,
+        )?;
+        Some(finding.with_detail("launch", launches))
+    };
+    instance.covered.iter().filter_map(finding).collect()
 }
 
 /// What was found in a stretch of a buffer.

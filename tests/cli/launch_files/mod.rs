@@ -192,6 +192,25 @@ fn each_side_of_against_has_its_own_launches_over_the_same_inputs() {
 }
 
 #[test]
+fn another_build_of_an_openmp_region_may_come_from_another_inode() {
+    let folder = Folder::new("hsaco");
+    let text = "format = 1\n[[launch]]\nfile = 'gone'\nkernel = '__omp_offloading_1_2_REGION'\ndyn-shared = 256";
+    let image = "examples/dynshared.hsaco";
+    let report = run(&format!("offload inspect {image} --json"))
+        .exits(0)
+        .json();
+    let name = report["files"][0]["images"][0]["kernels"][0]["name"]
+        .as_str()
+        .unwrap();
+    let region = name.trim_start_matches('_').splitn(5, '_').last().unwrap();
+    let file = folder.write("a.toml", text.replace("REGION", region));
+    let report = emulate(&format!("{file} --with {image} --dry-run --json"))
+        .exits(0)
+        .json();
+    assert_eq!(report["kernel"], name);
+}
+
+#[test]
 fn another_build_replaces_the_kernels_that_it_has() {
     let folder = Folder::new("hsaco");
     let text = "format = 1\nbuffers = ['x:1xf32=4', 'y:1xf32', 'z:1xf32']\nprint = ['z']\n\

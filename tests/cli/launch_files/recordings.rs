@@ -86,7 +86,7 @@ fn a_tolerance_needs_a_type() {
     emulate(&format!("{dir} --atol 255")).exits(1);
     emulate(&format!("{dir} --view f32 --rtol 1e-3"))
         .exits(0)
-        .says("ok: all memory is as recorded");
+        .says("ok: all memory is as recorded within rtol 1e-3");
     emulate(&format!("{dir} --view f32 --rtol 1e-5"))
         .exits(1)
         .says("y[3] is 9, expected 9.001");
@@ -207,6 +207,27 @@ fn an_output_that_was_there_already_is_poisoned_on_request() {
 }
 
 #[test]
+fn a_launch_that_did_not_finish_in_the_program_has_no_result() {
+    let folder = saxpy([1.0; 4]);
+    folder.edit("[recording]", "[recording]\nno-result = 'it faulted'");
+    emulate(&folder.at(""))
+        .exits(0)
+        .says("the recording has no result: it faulted")
+        .says("no result was checked");
+}
+
+#[test]
+fn memory_may_begin_between_words() {
+    let folder = saxpy(RIGHT);
+    folder.edit(
+        &format!("{USUAL:#x}\", bytes = 48"),
+        &format!("{:#x}\", bytes = 52", USUAL - 4),
+    );
+    folder.edit("x = 0, y = 16", "x = 4, y = 20");
+    emulate(&folder.at("")).exits(0);
+}
+
+#[test]
 fn inspect_describes_a_recording() {
     let folder = saxpy(RIGHT);
     folder.edit(
@@ -278,6 +299,7 @@ fn sizes_and_damage_are_refused() {
             "bytes = 9223372036854775807",
             "beyond the addresses",
         ),
+        ("bytes = 48", "bytes = 40", "where no memory is recorded"),
         ("y = 16", "y = 48", "y begins at byte 48"),
         (
             "[{",

@@ -78,11 +78,13 @@ impl AddressSpace {
         Ok(address)
     }
 
-    /// As [`Self::allocate`], however near to others that is. False if the addresses are taken or no guest's.
+    /// As [`Self::allocate`], however near to others that is. False if the addresses are taken or no guest's, or
+    /// if a word of them would not be one of the host's.
     pub fn allocate_at(&mut self, address: u64, bytes: u64, label: &str) -> Result<bool> {
         let end = address.saturating_add(bytes);
         let before = self.allocations.range(..end).next_back();
         let is_free = (GAP / 4..END_ADDRESS).contains(&address)
+            && address.is_multiple_of(8)
             && end <= END_ADDRESS
             && before.is_none_or(|(start, owned)| start + owned.bytes() <= address);
         if is_free {

@@ -1,6 +1,7 @@
 //! Puts another build in the place of a request's own, for `--with` and `--against`.
 
 use super::KernelFile;
+use crate::image::stable_name;
 use crate::launch::request::Request;
 use crate::text::some_of;
 use anyhow::Result;
@@ -10,6 +11,14 @@ use std::path::{Path, PathBuf};
 
 /// Where there are several kernels, the image need not have all: the others keep their files.
 pub fn with_image(mut request: Request, image: &Path) -> Result<Request> {
+    // An OpenMP region's name begins with its source file's device and inode, which a copy or an editor changes.
+    for kernel in request
+        .launches
+        .iter_mut()
+        .filter_map(|it| it.kernel.as_mut())
+    {
+        *kernel = stable_name(kernel).into();
+    }
     let kernels = request.launches.iter().map(|it| (it.kernel.clone(), None));
     let mut failures: BTreeMap<_, _> = kernels.collect();
     if failures.len() > 1 {

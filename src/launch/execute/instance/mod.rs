@@ -2,6 +2,8 @@
 
 mod recording;
 
+pub use recording::Covered;
+
 use super::guard::{self, Guard};
 use super::placement::Placement;
 use super::{advice, transfer};
@@ -23,6 +25,8 @@ pub struct Instance<'a> {
     pub runtime_buffers: Vec<Region>,
     /// One for each step that [`Self::launch`] has started.
     pub profiles: Vec<Option<Box<Profile>>>,
+    /// What [`Self::launch`] found to differ from the recording just before the program's writes covered it.
+    pub covered: Vec<Covered>,
     placement: Placement,
     /// Each step's argument block.
     arguments: Vec<Vec<u8>>,
@@ -38,6 +42,7 @@ impl<'a> Instance<'a> {
             buffers: Vec::new(),
             runtime_buffers: Vec::new(),
             profiles: Vec::new(),
+            covered: Vec::new(),
             placement: Placement::default(),
             arguments: Vec::new(),
             allocations: Vec::new(),
@@ -129,7 +134,7 @@ impl<'a> Instance<'a> {
         device: &mut dyn Device,
         leads: &mut [Option<Leads>],
     ) -> Result<Completion> {
-        let (mut leads, mut profiles) = (leads.iter_mut(), Vec::new());
+        let (mut leads, mut profiles, mut covered) = (leads.iter_mut(), Vec::new(), Vec::new());
         let completion = self.each_step(device, |device, launch| {
             let latest = leads.next().expect("there is one for each step");
             let mut completion = device.launch(&Launch {
@@ -143,9 +148,13 @@ impl<'a> Instance<'a> {
                 device,
                 &mut completion,
             )?;
+            // Later differences would only follow from the first.
+            if completion.is_finished() && covered.is_empty() {
+                covered = self.compare_overwritten(device, profiles.len())?;
+            }
             Ok(completion)
         })?;
-        self.profiles = profiles;
+        (self.profiles, self.covered) = (profiles, covered);
         if let Some(recorded) = self
             .plan
             .recorded

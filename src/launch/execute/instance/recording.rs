@@ -3,13 +3,64 @@
 use super::Instance;
 use crate::backends::amd::statics::range_name;
 use crate::backends::{Device, Region};
+use crate::data::Comparison;
 use crate::fail;
 use crate::launch::blob::Blob;
 use crate::launch::execute::placement::{self, MOVE_UNIT, Placement};
+use crate::launch::execute::transfer;
 use crate::launch::plan::Step;
 use anyhow::Result;
 
+/// A buffer that was not as recorded where the program went on to overwrite it.
+pub struct Covered {
+    /// How many launches had run.
+    pub launches: usize,
+    /// Its position in the plan.
+    pub buffer: usize,
+    pub comparison: Comparison,
+}
+
 impl Instance<'_> {
+    /// Compares what the program's writes ahead of the step at `position` will hide from the final check.
+    pub(super) fn compare_overwritten(
+        &self,
+        device: &mut dyn Device,
+        position: usize,
+    ) -> Result<Vec<Covered>> {
+        let step = self.plan.steps.get(position);
+        let Some(overwritten) = step.and_then(|step| step.overwritten.as_deref()) else {
+            return Ok(Vec::new());
+        };
+        let (placement, mut covered) = (&self.placement, Vec::new());
+        for (index, (buffer, &region)) in self.plan.buffers.iter().zip(&self.buffers).enumerate() {
+            let Some((_, address)) = buffer
+                .reference()
+                .filter(|it| overwritten.may_touch(it.1, region.bytes))
+            else {
+                continue;
+            };
+            let fresh = || Comparison::new(buffer.array.element, buffer.tolerance);
+            let examine = |offset, piece: &[u8], expected: &mut Vec<u8>| {
+                piece.clone_into(expected);
+                placement.apply(overwritten, address + offset, expected)?;
+                let mut part = fresh();
+                part.feed(piece, expected, None);
+                Ok(part)
+            };
+            let mut comparison = fresh();
+            transfer::download(device, region, examine, |_, _, part| {
+                comparison.append(part);
+                Ok(())
+            })?;
+            covered.extend((comparison.differing > 0).then_some(Covered {
+                launches: position,
+                buffer: index,
+                comparison,
+            }));
+        }
+        Ok(covered)
+    }
+
     /// Allocates a recording's memory, and finds its variables.
     pub(super) fn place_recording(
         &mut self,
