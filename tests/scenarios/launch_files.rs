@@ -141,6 +141,12 @@ scenarios! {
         assert_eq!((&report["runs"], report["launches"].as_array().unwrap().len()), (&json!(2), 4));
     }
 
+    fn a_write_past_a_recorded_allocation_is_found(rig) {
+        let folder = with_pointers(rig.extension, USUAL, [10.0, 3.0, -1.0, 7.0]);
+        folder.edit(r#""ptr=copy", "ptr=rows", "20000000""#, r#""ptr=out+16", "ptr=rows", "01000000""#);
+        rig.run(&folder.at("")).exits(4).says("global-out-of-bounds");
+    }
+
     fn a_recording_replays_with_pointers_in_memory_and_in_a_variable(rig) {
         for base in [USUAL, UNREACHABLE] {
             let folder = with_pointers(rig.extension, base, [10.0, 3.0, -1.0, 7.0]);

@@ -16,12 +16,22 @@ const ALIGNMENT: u64 = 256;
 /// The slack on each side where the driver cannot leave addresses unmapped.
 const MARGIN: u64 = 1 << 20;
 
+/// What lies past a guard's slack.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Beyond {
+    Unmapped,
+    /// Anything, since the driver cannot leave addresses unmapped.
+    Unguarded,
+    /// Whatever else a recording has.
+    Recorded,
+}
+
 pub struct Guard {
     label: String,
     /// All that was allocated.
     pub allocation: Region,
     pub buffer: Region,
-    is_isolated: bool,
+    beyond: Beyond,
     /// Repeats from each address that is a multiple of its length.
     pattern: Vec<u8>,
 }
@@ -50,9 +60,20 @@ impl Guard {
                 address: allocation.address + offset,
                 bytes,
             },
-            is_isolated: isolated.is_some(),
+            beyond: isolated.map_or(Beyond::Unguarded, |_| Beyond::Unmapped),
             pattern: pattern(element_bytes, serial),
         })
+    }
+
+    /// Makes slack of all of `room` that is not the recorded allocation `buffer`.
+    pub fn around_recorded(label: String, room: Region, buffer: Region, serial: usize) -> Self {
+        Self {
+            label,
+            allocation: room,
+            buffer,
+            beyond: Beyond::Recorded,
+            pattern: pattern(4, serial),
+        }
     }
 
     /// The slack after the buffer, and that before it.
@@ -142,7 +163,7 @@ impl Guard {
     fn surrounds(&self, address: u64) -> bool {
         let reserved = self.allocation.address.saturating_sub(ISOLATION_BYTES)
             ..self.allocation.end() + ISOLATION_BYTES;
-        self.is_isolated && reserved.contains(&address)
+        self.beyond == Beyond::Unmapped && reserved.contains(&address)
     }
 }
 
@@ -167,7 +188,7 @@ pub fn examine(
     device: &mut dyn Device,
     completion: &mut Completion,
 ) -> Result<()> {
-    if guards.iter().any(|guard| !guard.is_isolated) {
+    if guards.iter().any(|guard| guard.beyond == Beyond::Unguarded) {
         completion.not_checked.push(format!(
             "reads outside the buffers, and writes more than {} MiB from them: this driver gave no guard pages",
             MARGIN >> 20

@@ -85,6 +85,20 @@ pub fn allocate_in_place(device: &mut dyn Device, memory: &[&Memory]) -> Result<
     Ok(allocations)
 }
 
+/// The part of `span` that is nearer to `memory[index]` than to its neighbours there.
+pub fn share_of(span: Region, memory: &[&Memory], index: usize) -> Region {
+    let own = memory[index].region();
+    let neighbour =
+        |index: usize| Some(memory.get(index)?.region()).filter(|it| span.contains(*it));
+    let address =
+        neighbour(index.wrapping_sub(1)).map_or(span.address, |it| it.end().midpoint(own.address));
+    let end = neighbour(index + 1).map_or(span.end(), |it| own.end().midpoint(it.address));
+    Region {
+        address,
+        bytes: end - address,
+    }
+}
+
 /// What findings call an allocation.
 pub fn label(memory: &Memory) -> String {
     let first = memory.buffers.iter().min_by_key(|(_, offset)| **offset);

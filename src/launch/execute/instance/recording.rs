@@ -6,6 +6,7 @@ use crate::backends::{Device, Region};
 use crate::data::Comparison;
 use crate::fail;
 use crate::launch::blob::Blob;
+use crate::launch::execute::guard::Guard;
 use crate::launch::execute::placement::{self, MOVE_UNIT, Placement};
 use crate::launch::execute::transfer;
 use crate::launch::plan::Step;
@@ -88,12 +89,23 @@ impl Instance<'_> {
         }
         let in_place = placement::allocate_in_place(device, &unplaced)?;
         self.allocations.extend(&in_place);
-        for allocation in unplaced {
+        for (index, allocation) in unplaced.iter().enumerate() {
             let (region, label) = (allocation.region(), placement::label(allocation));
-            let mut address = region.address;
-            if !in_place.iter().any(|span| span.contains(region)) {
-                let room = self.allocate_guarded(device, region.bytes + MOVE_UNIT, 1, &label)?;
-                address = room.address + address.wrapping_sub(room.address) % MOVE_UNIT;
+            let (room, address) = match in_place.iter().find(|span| span.contains(region)) {
+                Some(&span) => (placement::share_of(span, &unplaced, index), region.address),
+                None => {
+                    let room =
+                        self.allocate_guarded(device, region.bytes + MOVE_UNIT, 1, &label)?;
+                    (
+                        room,
+                        room.address + region.address.wrapping_sub(room.address) % MOVE_UNIT,
+                    )
+                }
+            };
+            if let Some(guards) = &mut self.guards {
+                let guard =
+                    Guard::around_recorded(label, room, Region { address, ..region }, guards.len());
+                guards.push_mut(guard).write_pattern(device)?;
             }
             memory.push((region, address));
         }
