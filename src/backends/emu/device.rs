@@ -130,8 +130,7 @@ impl Device for EmulatedDevice {
     fn launch(&mut self, launch: &Launch) -> Result<Completion> {
         let emulation = launch.emulation;
         if !emulation.check {
-            // Nothing will note what this launch writes.
-            self.unfilled = UnfilledBuffers::default();
+            self.unfilled.forget();
         }
         let trace = (emulation.trace).filter(|_| !std::mem::replace(&mut self.has_traced, true));
         let Module { code, services } = &mut self.modules[launch.loaded.handle as usize];

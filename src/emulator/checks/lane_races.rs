@@ -1,6 +1,6 @@
 //! Finds lanes of one wave that store to one address in one instruction.
 //!
-//! Lanes run in step, so that is the only way in which they can race. It is a bug if they store different values,
+//! Where lanes run in step, that is the only way in which they can race. It is a bug if they store different values,
 //! or if each adds to the value that they all loaded. In shared memory it must also be read afterwards, since
 //! kernels send the stores of idle lanes to a slot that nothing reads.
 
@@ -11,7 +11,6 @@ use crate::emulator::engine::access::{Order, Purpose, Transfer};
 use crate::emulator::engine::instruction::{Instruction, Kind, Role};
 use crate::emulator::engine::observed::Visit;
 use crate::emulator::engine::row::{ROW_LANES, Row, lanes};
-use crate::vectors::with_vectors;
 use std::ops::Range;
 
 /// How many places a group remembers that its lanes have fought over.
@@ -128,7 +127,7 @@ impl LaneRaces {
 
     #[inline(always)]
     fn store(&mut self, touch: &Touch, exec: u64, reporter: &mut Reporter) {
-        let judged = if touch.is_run || is_ascending(touch) {
+        let judged = if touch.rises_by(touch.op.bytes) {
             0
         } else {
             self.within_half(touch, reporter)
@@ -292,44 +291,13 @@ fn passes_values(instruction: &Instruction) -> bool {
     instruction.crosses_lanes && (has_mask || instruction.kind == Kind::Matrix)
 }
 
-/// True if the active lanes are neighbours, and each stores beyond the one before it.
-#[inline(always)]
-fn is_ascending(touch: &Touch) -> bool {
-    let (offsets, pairs) = (touch.offsets, touch.active & touch.active >> 1);
-    let mut falls = 0;
-    // The first 16 pairs and the last 16 overlap, so that each run is a whole vector.
-    for first in [0, ROW_LANES / 2 - 1] {
-        let (own, next) = (
-            &offsets[first..][..ROW_LANES / 2],
-            &offsets[first + 1..][..ROW_LANES / 2],
-        );
-        for lane in 0..ROW_LANES / 2 {
-            let step = next[lane].saturating_sub(own[lane]);
-            falls |= u32::from(step < touch.op.bytes) << (first + lane);
-        }
-    }
-    falls & pairs == 0 && (touch.active ^ pairs).is_power_of_two()
-}
-
 /// Each active lane that overlaps any of its `rivals`, whose offsets are `others`, with the last of those.
 fn collisions(
     touch: &Touch,
     others: &Row,
     rivals: impl Fn(usize) -> u32,
 ) -> impl Iterator<Item = (usize, usize)> {
-    let (reach, mut found, mut colliding) = (touch.op.bytes - 1, [0; ROW_LANES], 0);
-    with_vectors(
-        #[inline(always)]
-        || {
-            for lane in lanes(touch.active) {
-                let (lowest, mut near) = (touch.offsets[lane].wrapping_sub(reach), 0);
-                for (other, offset) in others.iter().enumerate() {
-                    near |= u32::from(offset.wrapping_sub(lowest) <= 2 * reach) << other;
-                }
-                found[lane] = near & rivals(lane);
-                colliding |= u32::from(found[lane] != 0) << lane;
-            }
-        },
-    );
+    let others = others.plus(touch.base as u32);
+    let (found, colliding) = touch.overlaps(&others, touch.op.bytes, rivals);
     lanes(colliding).map(move |lane| (lane, found[lane].ilog2() as usize))
 }

@@ -1,18 +1,26 @@
 //! The checks of `--check`. They know no instruction set.
 
+mod divergence;
+mod fences;
 mod gates;
 mod global_races;
+mod lane_order;
 mod lane_races;
+mod masks;
+mod overruns;
+mod peers;
 mod race_evidence;
 mod races;
 mod shared_races;
 mod undefined;
 mod waits;
 
+use super::engine::access::Scope;
 use super::engine::checks::{
     Checker, Checks, GlobalAccess, PrivateAccess, ScalarAccess, SharedAccess, SharedLoad,
 };
 use super::engine::dispatch::Dispatch;
+use super::engine::gathering::Gathering;
 use super::engine::incident::Incident;
 use super::engine::observed::{Issue, Visit};
 use super::engine::synchronisation::Synchronisation;
@@ -67,7 +75,12 @@ impl DispatchChecks {
 impl Checker for DispatchChecks {
     fn for_group(&self, dispatch: &Dispatch) -> Box<dyn Checks> {
         let suspects = undefined::Suspects::default();
+        let declared = dispatch.frontend.declarations();
         Box::new(GroupChecks {
+            divergence: declared.as_deref().map(divergence::Divergence::new),
+            overruns: declared.map(|it| overruns::Overruns::new(dispatch, it, suspects.clone())),
+            masks: (dispatch.has_independent_lanes).then(|| masks::Masks::new(suspects.clone())),
+            peers: (dispatch.grid.cluster_size() > 1).then(Default::default),
             races: self.races.for_group(dispatch, suspects.clone()),
             waits: waits::Waits::new(dispatch),
             undefined: undefined::UndefinedValues::new(dispatch, &self.unfilled, suspects),
@@ -79,6 +92,10 @@ impl Checker for DispatchChecks {
 
 /// Every check of one group. One that has nothing to look at is `None`.
 struct GroupChecks {
+    overruns: Option<overruns::Overruns>,
+    divergence: Option<divergence::Divergence>,
+    masks: Option<masks::Masks>,
+    peers: Option<peers::Peers>,
     races: Races,
     waits: waits::Waits,
     undefined: undefined::UndefinedValues,
@@ -93,11 +110,23 @@ macro_rules! each_check {
         if let Some($check) = &mut $all.profile {
             $body;
         }
+        if let Some($check) = &mut $all.overruns {
+            $body;
+        }
+        if let Some($check) = &mut $all.divergence {
+            $body;
+        }
+        if let Some($check) = &mut $all.masks {
+            $body;
+        }
+        if let Some($check) = &mut $all.peers {
+            $body;
+        }
         let $check = &mut $all.races;
         $body;
         let $check = &mut $all.waits;
         $body;
-        // It comes after the race detectors, whose marks it takes.
+        // It comes after those whose marks it takes.
         let $check = &mut $all.undefined;
         $body;
     }};
@@ -140,6 +169,7 @@ impl Checks for GroupChecks {
     /// The race checks come last, since they alone record what they settle.
     fn settles_shared_load(&mut self, load: &SharedLoad) -> bool {
         self.profile.is_none()
+            && (self.overruns.as_mut()).is_none_or(|it| it.settles_shared_load(load))
             && self.waits.settles_shared_load(load)
             && self.undefined.settles_shared_load(load)
             && self.races.settles_shared_load(load)
@@ -161,8 +191,12 @@ impl Checks for GroupChecks {
         each_check!(self, |check| check.scalar_load(access));
     }
 
-    fn fence(&mut self, waves: u32) {
-        each_check!(self, |check| check.fence(waves));
+    fn fence(&mut self, waves: u32, scope: Scope) {
+        each_check!(self, |check| check.fence(waves, scope));
+    }
+
+    fn gather(&mut self, gathering: &Gathering) {
+        each_check!(self, |check| check.gather(gathering));
     }
 
     fn arrive(&mut self, waves: u32) {
@@ -186,6 +220,9 @@ impl Checks for GroupChecks {
     }
 
     fn swap_shared(&mut self, peer: &mut dyn Any) {
+        if let Some(peers) = &mut self.peers {
+            peers.swap_shared(peer);
+        }
         if let Some(peer) = peer.downcast_mut::<Self>() {
             self.races.swap_with(&mut peer.races);
             self.undefined.swap_with(&mut peer.undefined);

@@ -1,17 +1,19 @@
-//! The three checks for races as one: in shared memory, in global memory, and between the lanes of a wave.
+//! The checks for races as one: in shared memory, in global memory, and between the lanes of a wave.
 
 use super::global_races::{GlobalMemory, GlobalRaces};
+use super::lane_order::LaneOrder;
 use super::lane_races::LaneRaces;
 use super::race_evidence::inquiry::{Inquiry, Leads, Verdict};
 use super::race_evidence::report::Reporter;
 use super::race_evidence::touch::Touch;
 use super::shared_races::SharedRaces;
 use super::undefined::Suspects;
-use crate::emulator::engine::access::{Access, Order, Transfer};
+use crate::emulator::engine::access::{Access, Order, Scope, Transfer};
 use crate::emulator::engine::checks::{
     Checks, GlobalAccess, ScalarAccess, SharedAccess, SharedLoad,
 };
 use crate::emulator::engine::dispatch::Dispatch;
+use crate::emulator::engine::gathering::Gathering;
 use crate::emulator::engine::incident::Incident;
 use crate::emulator::engine::observed::Visit;
 use crate::emulator::engine::row::row;
@@ -30,16 +32,19 @@ impl DispatchRaces {
     pub fn new(dispatch: &Dispatch, leads: Arc<Leads>) -> Self {
         Self {
             global: GlobalMemory::new(dispatch, leads.written_late.clone()).map(Arc::new),
-            inquiry: Arc::new(Inquiry::new(dispatch.wave_size, leads)),
+            inquiry: Arc::new(Inquiry::new(dispatch, leads)),
         }
     }
 
     pub fn for_group(&self, dispatch: &Dispatch, suspects: Suspects) -> Races {
         let (bytes, waves) = (dispatch.shared_bytes, dispatch.waves_per_group());
+        let declared = self.inquiry.declared.as_ref();
         Races {
+            order: (declared.filter(|it| it.lanes_can_race)).map(|_| LaneOrder::new(waves)),
             reporter: Reporter::new(self.inquiry.clone(), suspects),
             shared: (bytes > 0).then(|| SharedRaces::new(dispatch)),
-            global: (self.global.clone()).map(|all| GlobalRaces::new(all, waves)),
+            global: (self.global.clone())
+                .map(|all| GlobalRaces::new(all, waves, declared.is_some())),
             lanes: LaneRaces::new(waves, dispatch.wave_size),
         }
     }
@@ -68,6 +73,7 @@ pub struct Races {
     shared: Option<SharedRaces>,
     global: Option<GlobalRaces>,
     lanes: LaneRaces,
+    order: Option<LaneOrder>,
 }
 
 impl Races {
@@ -79,6 +85,15 @@ impl Races {
         if let (Some(own), Some(peer)) = (&mut self.global, &mut peer.global) {
             own.clocks().swap_gates(peer.clocks());
         }
+        self.order.iter_mut().for_each(LaneOrder::swap_shared);
+    }
+
+    #[inline(always)]
+    fn touch_lanes(&mut self, touch: &Touch, exec: u64) {
+        self.lanes.access(touch, exec, &mut self.reporter);
+        if let Some(order) = &mut self.order {
+            order.access(touch, &mut self.reporter);
+        }
     }
 
     #[inline(always)]
@@ -89,7 +104,7 @@ impl Races {
         {
             return;
         }
-        self.lanes.access(touch, exec, &mut self.reporter);
+        self.touch_lanes(touch, exec);
         if let Some(shared) = &mut self.shared {
             shared.global_access(touch);
         }
@@ -100,6 +115,7 @@ impl Checks for Races {
     fn start_group(&mut self, index: u64) {
         self.reporter.group = index;
         self.lanes.start_group();
+        self.order.iter_mut().for_each(LaneOrder::start_group);
         if let Some(shared) = &mut self.shared {
             shared.start_group(index);
         }
@@ -116,23 +132,26 @@ impl Checks for Races {
 
     #[inline]
     fn settles_shared_load(&mut self, load: &SharedLoad) -> bool {
-        load.op.order == Order::Plain
+        let is_settled = load.op.order == Order::Plain
             && !self.lanes.has_contests()
             && !self.reporter.is_watching()
-            && (self.shared.as_mut()).is_some_and(|shared| shared.defer_load(load))
+            && (self.shared.as_mut()).is_some_and(|shared| shared.defer_load(load));
+        if let Some(order) = self.order.as_mut().filter(|_| is_settled) {
+            order.log_load(load);
+        }
+        is_settled
     }
 
     fn shared_access(&mut self, access: &SharedAccess) {
-        let Some(shared) = &mut self.shared else {
-            return;
-        };
         self.reporter.start_access();
         let acquires = with_vectors(
             #[inline(always)]
             || {
-                self.lanes
-                    .access(&Touch::of_shared(access), access.exec, &mut self.reporter);
-                shared.access(access, &mut self.reporter)
+                self.touch_lanes(&Touch::of_shared(access), access.exec);
+                match &mut self.shared {
+                    Some(shared) => shared.access(access, &mut self.reporter),
+                    None => false,
+                }
             },
         );
         // A flag or a lock in shared memory can guard global memory.
@@ -178,13 +197,28 @@ impl Checks for Races {
         self.touch_global(&Touch::of_scalar(access, &op), 1);
     }
 
-    fn fence(&mut self, waves: u32) {
+    fn fence(&mut self, waves: u32, scope: Scope) {
+        if let Some(order) = &mut self.order {
+            order.fence(waves);
+        }
+        if let Some(shared) = &mut self.shared {
+            shared.fence(waves);
+        }
         if let Some(global) = &mut self.global {
-            global.clocks().fence(waves);
+            global.clocks().fence(waves, scope);
+        }
+    }
+
+    fn gather(&mut self, gathering: &Gathering) {
+        if let Some(order) = &mut self.order {
+            order.gather(gathering);
         }
     }
 
     fn arrive(&mut self, waves: u32) {
+        if let Some(order) = &mut self.order {
+            order.meet_all(waves);
+        }
         if let Some(shared) = &mut self.shared {
             shared.arrive(waves);
         }
@@ -212,6 +246,9 @@ impl Checks for Races {
     }
 
     fn synchronise(&mut self, event: Synchronisation) {
+        if let Some(order) = &mut self.order {
+            order.pass(event);
+        }
         if let Some(shared) = &mut self.shared {
             shared.pass(event);
         }

@@ -19,15 +19,18 @@ pub struct Access {
     pub pc: u64,
 }
 
-/// What an access itself says of the accesses around it.
+/// What a program says of an access.
 #[derive(Clone, Copy, Default)]
 pub struct Stated {
     pub acquires: bool,
-    pub releases: bool,
+    /// True if the wave makes it as a whole, so that its lanes stand for no threads.
+    pub is_collective: bool,
+    /// The [variable](super::declarations::Declarations::variables) that its address is made from, if that is known.
+    pub variable: Option<u16>,
 }
 
-/// How an access stands to those of other threads. Only the checks ask. They take every atomic access to acquire
-/// and release, and a front end reports a fence, or the release of a store, as [`Checks::fence`].
+/// How an access stands to those of other threads. Only the checks ask. A front end reports a fence, or the
+/// release of a store, as [`Checks::fence`].
 ///
 /// [`Checks::fence`]: super::checks::Checks::fence
 #[derive(Clone, Copy, PartialEq, Eq)]

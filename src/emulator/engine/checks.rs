@@ -1,7 +1,8 @@
 //! What the engine tells a group's checks. `emulator::checks` has the checks themselves.
 
-use super::access::{Access, Addresses, Order, Purpose};
+use super::access::{Access, Addresses, Order, Purpose, Scope};
 use super::dispatch::Dispatch;
+use super::gathering::Gathering;
 use super::incident::Incident;
 use super::memory::{Memory, Offsets};
 use super::observed::{Issue, Visit};
@@ -94,7 +95,8 @@ pub trait Checks {
         false
     }
 
-    /// Asked after each instruction that reads memory, in a block whose instructions no check has asked for.
+    /// Asked after each of [`Block::reading_memory`](super::op::Block::reading_memory), in a block
+    /// whose instructions no check has asked for.
     /// If so, the checks hear of the end of this instruction and of all that follow it.
     fn needs_rest_of_block(&self) -> bool {
         false
@@ -121,8 +123,10 @@ pub trait Checks {
 
     fn scalar_load(&mut self, _access: &ScalarAccess) {}
 
-    /// The waves of this mask wait for their stores to global memory, or for some of them.
-    fn fence(&mut self, _waves: u32) {}
+    /// The waves of this mask fence. In machine code, they wait for their stores to global memory or for some of them.
+    fn fence(&mut self, _waves: u32, _scope: Scope) {}
+
+    fn gather(&mut self, _gathering: &Gathering) {}
 
     /// The waves of this mask signal the barrier or end.
     fn arrive(&mut self, _waves: u32) {}

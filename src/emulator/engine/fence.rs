@@ -1,5 +1,6 @@
 //! The ops of a fence.
 
+use super::access::Scope;
 use super::convoy::Convoy;
 use super::incident::Executed;
 use super::op::Action;
@@ -23,12 +24,12 @@ impl Action for Fence {
 }
 
 /// Tells the checks of one.
-pub struct AnnounceFence;
+pub struct AnnounceFence(pub Scope);
 
 impl Action for AnnounceFence {
     fn run<V: Vectors>(&self, _: V, convoy: &mut Convoy, spaces: &mut Spaces) -> Executed {
         if let Some(checks) = spaces.checks {
-            checks.fence(convoy.members());
+            checks.fence(convoy.members(), self.0);
         }
         Ok(())
     }

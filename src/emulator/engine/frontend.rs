@@ -1,5 +1,6 @@
 //! All that the engine asks of an instruction set.
 
+use super::declarations::Declarations;
 use super::grid::Placement;
 use super::instruction::File;
 use super::op::Block;
@@ -24,6 +25,11 @@ pub trait Frontend: Sync {
 
     /// The scalar registers that [`Self::start_waves`] sets.
     fn initial_scalars(&self) -> Vec<u8>;
+
+    /// `None` for machine code.
+    fn declarations(&self) -> Option<Arc<Declarations>> {
+        None
+    }
 
     fn register_names(&self) -> RegisterNames;
 

@@ -122,6 +122,8 @@ pub struct NamedArrival {
     /// How many threads complete it. `None` for all that have not ended.
     pub threads: Option<PerLane>,
     pub waits: bool,
+    /// True if the program promises that all come to this same instruction. Only the checks ask.
+    pub is_aligned: bool,
     /// The lanes that vote for it. [`sgpr::VOTES`](super::wave::sgpr::VOTES) gets the counts.
     pub votes: Option<Condition>,
 }

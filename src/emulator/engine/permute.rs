@@ -40,6 +40,7 @@ impl Action for Broadcast {
 }
 
 /// The lane that each lane reads, modulo the wave's size.
+#[derive(Clone)]
 pub enum Picks {
     /// With the mask of the lanes that have one to read.
     Fixed(Box<[Row; 2]>, u64),

@@ -42,3 +42,13 @@ pub enum Synchronisation {
         team: u32,
     },
 }
+
+impl Synchronisation {
+    /// The mask of the waves for whose earlier accesses it is as good as a fence.
+    pub fn releasing(self) -> u32 {
+        match self {
+            Self::Arrive(_, waves) | Self::Deliver(_, _, waves) => waves,
+            _ => 0,
+        }
+    }
+}

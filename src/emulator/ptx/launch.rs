@@ -6,6 +6,7 @@ use super::program::{Linking, Program, STACK_ALIGNMENT};
 use super::sources::PtxSources;
 use super::syntax::Instruction;
 use crate::arch::volume;
+use crate::emulator::engine::declarations::Declarations;
 use crate::emulator::engine::dispatch::Dispatch;
 use crate::emulator::engine::frontend::{Frontend, RegisterNames};
 use crate::emulator::engine::grid::{Grid, Placement};
@@ -25,6 +26,9 @@ use std::sync::Arc;
 const DEFAULT_STACK_BYTES: u32 = 1024;
 /// A call here saves every register, and NVIDIA's assembler needs far less of the stack.
 const STACK_FACTOR: u32 = 32;
+
+/// PTX for an older processor may count on the lanes of a warp being in step.
+const FIRST_WITH_INDEPENDENT_THREADS: u32 = 70;
 
 /// Shared memory has 32 banks, and global memory moves in sectors of 32 bytes.
 const MEMORY_MODEL: MemoryModel = MemoryModel {
@@ -121,7 +125,7 @@ pub fn dispatch(memory: &dyn Memory, launch: &Launch, options: &Options) -> Comp
     }
     let linking = Linking {
         is_literal: options.trace.is_some(),
-        gap: 0,
+        is_checked: options.check,
     };
     let kernel = match launch.module.relink(launch.kernel, linking) {
         Ok(kernel) => kernel,
@@ -133,10 +137,19 @@ pub fn dispatch(memory: &dyn Memory, launch: &Launch, options: &Options) -> Comp
     };
     let wanted = Wanted {
         listing: options.is_observed(),
-        fences: options.check,
+        is_checked: options.check,
     };
+    let declared = Arc::new(Declarations {
+        variables: kernel.declared_variables(launch.dynamic_shared),
+        lanes_can_race: launch.module.sm >= FIRST_WITH_INDEPENDENT_THREADS,
+        has_heap: launch.module.symbols.contains_key("malloc"),
+    });
     let dispatch = Dispatch {
-        frontend: &Front { launch, wanted },
+        frontend: &Front {
+            launch,
+            wanted,
+            declared,
+        },
         memory,
         grid: Grid::of_groups(launch.grid, launch.block)
             .in_clusters(launch.cluster.unwrap_or([1; 3])),
@@ -163,6 +176,7 @@ pub fn dispatch(memory: &dyn Memory, launch: &Launch, options: &Options) -> Comp
 struct Front<'a> {
     launch: &'a Launch<'a>,
     wanted: Wanted,
+    declared: Arc<Declarations>,
 }
 
 impl Front<'_> {
@@ -210,6 +224,10 @@ impl Frontend for Front<'_> {
 
     fn initial_scalars(&self) -> Vec<u8> {
         Vec::new()
+    }
+
+    fn declarations(&self) -> Option<Arc<Declarations>> {
+        Some(self.declared.clone())
     }
 
     fn register_names(&self) -> RegisterNames {

@@ -41,6 +41,8 @@ pub struct Module {
     pub(super) is_debug: bool,
     /// True if it may have instructions whose names the parser does not know.
     pub(super) is_newer: bool,
+    /// The number in its `.target`.
+    pub(super) sm: u32,
     kernels: Mutex<HashMap<String, Arc<Program>>>,
 }
 
@@ -148,6 +150,7 @@ impl Module {
             constants: 0,
             is_debug: parsed.is_debug,
             is_newer: version(text) > NEWEST_VERSION,
+            sm: parsed.target.sm().unwrap_or(0),
             kernels: Mutex::default(),
         };
         // A definition takes the place of a declaration.

@@ -107,9 +107,9 @@ impl Index {
             line: Some(line).filter(|&line| line > 0),
             column: Some(column).filter(|&column| column > 0),
         };
-        let last = marks
-            .partition_point(|mark| mark.offset < offset)
-            .checked_sub(1);
+        // The start of a function, where its frame is made, belongs to its first line.
+        let after = marks.partition_point(|mark| mark.offset < offset);
+        let last = (!marks.is_empty()).then(|| after.saturating_sub(1));
         let (mut next, mut frames) = (last.map(Ok), Vec::new());
         while let Some(found) = next.take().filter(|_| frames.len() < MAX_INLINING) {
             frames.push(match found.map(|index| &marks[index]) {

@@ -1,9 +1,11 @@
 //! Lets the trace hear the events that go to a group's checks.
 
 use super::recorder::Recorder;
+use crate::emulator::engine::access::Scope;
 use crate::emulator::engine::checks::{
     Checks, GlobalAccess, PrivateAccess, ScalarAccess, SharedAccess, SharedLoad,
 };
+use crate::emulator::engine::gathering::Gathering;
 use crate::emulator::engine::incident::Incident;
 use crate::emulator::engine::observed::{Issue, Visit};
 use crate::emulator::engine::synchronisation::Synchronisation;
@@ -64,8 +66,12 @@ impl Checks for Beside {
         self.1.scalar_load(access);
     }
 
-    fn fence(&mut self, waves: u32) {
-        self.1.fence(waves);
+    fn fence(&mut self, waves: u32, scope: Scope) {
+        self.1.fence(waves, scope);
+    }
+
+    fn gather(&mut self, gathering: &Gathering) {
+        self.1.gather(gathering);
     }
 
     fn arrive(&mut self, waves: u32) {

@@ -1,6 +1,7 @@
 //! Branches, barriers, traps, hardware registers, and the waits and hints that have nothing to do.
 
 use super::{Lowered, Translator, unsupported};
+use crate::emulator::engine::access::Scope;
 use crate::emulator::engine::convoy::Convoy;
 use crate::emulator::engine::fence::{AnnounceFence, Fence};
 use crate::emulator::engine::incident::Executed;
@@ -103,7 +104,7 @@ impl Translator<'_> {
         if self.finds_purposes
             && (writes_back || self.left_in_flight(&self.instruction, true).is_some())
         {
-            self.ops.push(Op::portable(AnnounceFence));
+            self.ops.push(Op::portable(AnnounceFence(Scope::Device)));
         }
         if is_hint(name) {
             return Ok(Some(Exit::Continue));

@@ -78,8 +78,8 @@ impl Visitor<'_> {
         let (mut after_store, mut stores) = (false, 0);
         // A free slot, and those of unordered accesses of the same class.
         let (mut free, mut peers) = (None, [None; 2]);
-        for (index, slot) in slots.iter_mut().enumerate() {
-            let earlier = *slot;
+        for index in 0..slots.len() {
+            let earlier = slots[index];
             if earlier == Stamp::NONE {
                 free = Some(index);
                 continue;
@@ -87,7 +87,7 @@ impl Visitor<'_> {
             let (class, relation) = (earlier.kind().class(), self.relation(stamp, earlier));
             stores += usize::from(class == Class::Store);
             if relation != Relation::Ordered {
-                self.meet(stamp, earlier, relation, &bytes);
+                self.meet(stamp, earlier, relation, (&bytes, slots));
                 if class == kind.class() {
                     peers = [peers[1], Some(index)];
                 }
@@ -95,7 +95,7 @@ impl Visitor<'_> {
             }
             after_store |= class == Class::Store;
             if replaces(kind, earlier.kind()) {
-                (*slot, free) = (Stamp::NONE, Some(index));
+                (slots[index], free) = (Stamp::NONE, Some(index));
             }
         }
         for encounter in &mut self.encounters[first_encounter..] {
@@ -146,8 +146,25 @@ impl Visitor<'_> {
         }
     }
 
+    /// For two accesses that a flag orders. A cell that is read atomically is itself a flag.
+    fn needs_fence(&self, kind: Kind, earlier: Kind, slots: &[Stamp]) -> bool {
+        match self.clocks.states_fences() {
+            false => kind == Kind::Read,
+            true => {
+                (matches!(kind, Kind::Read | Kind::VolatileRead) || earlier == Kind::Write)
+                    && slots.iter().all(|slot| slot.kind() != Kind::AtomicRead)
+            }
+        }
+    }
+
     #[inline(always)]
-    fn meet(&mut self, stamp: Stamp, earlier: Stamp, relation: Relation, bytes: &Range<u64>) {
+    fn meet(
+        &mut self,
+        stamp: Stamp,
+        earlier: Stamp,
+        relation: Relation,
+        (bytes, slots): (&Range<u64>, &[Stamp]),
+    ) {
         let (kind, earlier_kind) = (stamp.kind(), earlier.kind());
         if !kind.writes() && !earlier_kind.writes() {
             return;
@@ -155,8 +172,13 @@ impl Visitor<'_> {
         let is_out_of_scope = (stamp.is_narrow() || earlier.is_narrow())
             && self.layout.group(stamp) != self.layout.group(earlier);
         let fault = match (kind.conflicts_with(earlier_kind), relation) {
-            (true, Relation::Unfenced) if kind == Kind::Read => Fault::Unfenced,
-            (_, Relation::Unfenced) => return,
+            (true, Relation::Unfenced) if self.needs_fence(kind, earlier_kind, slots) => {
+                Fault::Unfenced
+            }
+            (true, Relation::Unacquired) if self.needs_fence(kind, earlier_kind, slots) => {
+                Fault::Unacquired
+            }
+            (_, Relation::Unfenced | Relation::Unacquired) => return,
             (true, _) => Fault::Unordered,
             (false, _) if is_out_of_scope => Fault::NarrowScope,
             (false, _) => {

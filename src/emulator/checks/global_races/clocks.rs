@@ -3,9 +3,11 @@
 use super::kind::{Class, Kind};
 use super::knowledge::{Agent, Knowledge};
 use super::stamp::{Layout, Stamp};
+use crate::emulator::checks::fences::Fences;
 use crate::emulator::checks::gates::Gates;
+use crate::emulator::engine::access::Scope;
 use crate::emulator::engine::row::lanes;
-use crate::emulator::engine::synchronisation::Synchronisation;
+use crate::emulator::engine::synchronisation::{Gate, Synchronisation};
 
 /// In a time: one tick, and the bit that says that the wave's earlier stores were fenced.
 const TICK: u32 = 2;
@@ -17,6 +19,8 @@ pub enum Relation {
     Unordered,
     /// Its wave then set a flag that this one has seen, with no fence between.
     Unfenced,
+    /// It was fenced, but this wave has read the flag with a relaxed load and has not fenced since.
+    Unacquired,
 }
 
 #[derive(Clone)]
@@ -24,6 +28,7 @@ struct Wave {
     time: u32,
     /// The kind of its last access. What follows a write gets a new tick, since the write may have set a flag.
     last: Kind,
+    last_write: u32,
     /// Its time when it last wrote shared memory, which holds flags too.
     at_shared_write: u32,
     /// What it has acquired since the last barrier.
@@ -48,13 +53,18 @@ pub struct Clocks {
     /// their last global access.
     unfenced: u32,
     wrote_shared: u32,
+    /// Those since the last barrier, if the program states them.
+    fences: Option<Fences>,
+    /// What relaxed loads have found. A wave learns what is fenced there at its next fence.
+    unacquired: Knowledge,
 }
 
 impl Clocks {
-    pub fn new(layout: Layout, waves: usize) -> Self {
+    pub fn new(layout: Layout, waves: usize, states_fences: bool) -> Self {
         let wave = Wave {
             time: 0,
             last: Kind::Nothing,
+            last_write: 0,
             at_shared_write: 0,
             knowledge: Knowledge::default(),
         };
@@ -71,17 +81,21 @@ impl Clocks {
             behind: 0,
             unfenced: 0,
             wrote_shared: 0,
+            fences: states_fences.then(|| Fences::new(waves)),
+            unacquired: Knowledge::default(),
         }
     }
 
     pub fn start_group(&mut self, group: u64) {
         for wave in &mut self.waves {
-            (wave.time, wave.at_shared_write) = (0, 0);
+            (wave.time, wave.last_write, wave.at_shared_write) = (0, 0, 0);
             wave.knowledge.clear();
         }
         self.common.clear();
         self.gathering.clear();
         self.gates.clear();
+        self.unacquired.clear();
+        self.fences.iter_mut().for_each(Fences::clear);
         (self.group, self.news, self.completed) = (group, 0, 0);
         (
             self.signalled,
@@ -105,6 +119,7 @@ impl Clocks {
     pub fn complete_barrier(&mut self) {
         self.completed = self.completed.saturating_add(1);
         self.behind = std::mem::take(&mut self.signalled);
+        self.fences.iter_mut().for_each(Fences::clear);
         if self.news > 0 {
             self.news += u64::from(self.common.join(&self.gathering));
             self.gathering.clear();
@@ -119,8 +134,13 @@ impl Clocks {
     pub fn pass(&mut self, event: Synchronisation) {
         match event {
             Synchronisation::Arrive(gate, waves) | Synchronisation::Deliver(_, gate, waves) => {
+                self.fence(waves, Scope::Group);
                 for number in lanes(waves) {
                     let mut knowledge = self.acquired(number);
+                    // Another group of the cluster may wait at any other.
+                    if !matches!(gate, Gate::Named(_)) {
+                        self.add_fenced(number, &mut knowledge);
+                    }
                     knowledge.raise(Agent::group(self.group), self.passed(number));
                     let wave = &mut self.waves[number];
                     knowledge.raise(Agent::wave(self.group, number), wave.time | FENCED);
@@ -146,8 +166,43 @@ impl Clocks {
     }
 
     #[inline(always)]
-    pub fn fence(&mut self, waves: u32) {
+    pub fn fence(&mut self, waves: u32, scope: Scope) {
         self.unfenced &= !waves;
+        if let Some(fences) = &mut self.fences {
+            for wave in lanes(waves) {
+                fences.add(wave, (self.waves[wave].last_write | FENCED).into());
+            }
+            if scope == Scope::Device {
+                lanes(waves).for_each(|wave| self.fence_device(wave));
+            }
+        }
+    }
+
+    fn fence_device(&mut self, wave: usize) {
+        let mut knowledge = self.waves[wave].knowledge.clone();
+        let is_news = self.add_fenced(wave, &mut knowledge) | knowledge.join(&self.unacquired);
+        self.news += u64::from(is_news);
+        self.waves[wave].knowledge = knowledge;
+    }
+
+    /// Adds the writes that a fence of this wave covers: its own, and those of its group that are ordered before it.
+    fn add_fenced(&self, number: usize, knowledge: &mut Knowledge) -> bool {
+        let passed = self.passed(number);
+        let mut is_news = knowledge.raise(Agent::group(self.group).fenced(), passed);
+        for other in 0..self.waves.len() {
+            let agent = Agent::wave(self.group, other);
+            let time = match other == number {
+                true => self.waves[number].last_write,
+                false => knowledge.time_of(agent),
+            };
+            is_news |= time > passed && knowledge.raise(agent.fenced(), time);
+        }
+        is_news
+    }
+
+    #[inline(always)]
+    pub fn states_fences(&self) -> bool {
+        self.fences.is_some()
     }
 
     /// How many barriers the wave has signalled.
@@ -186,8 +241,9 @@ impl Clocks {
         wave.time = (wave.time + TICK * u32::from(ticks)).clamp(floor + TICK, ceiling);
         wave.last = kind;
         let is_fenced = self.unfenced & bit == 0 || wave.time == ceiling;
-        if kind.class() == Class::Store {
+        if kind.class() == Class::Store || kind == Kind::Sum {
             self.unfenced |= bit;
+            wave.last_write = wave.time;
         }
         wave.time | (FENCED * u32::from(is_fenced))
     }
@@ -211,10 +267,29 @@ impl Clocks {
     fn relation_by_flags(&self, wave: usize, earlier: Stamp, group: u64, time: u32) -> Relation {
         let known =
             |agent| (self.common.time_of(agent)).max(self.waves[wave].knowledge.time_of(agent));
-        if time <= known(Agent::group(group)) {
+        let writer = self.layout.wave(earlier);
+        let agents = [Agent::group(group), Agent::wave(group, writer)];
+        let [barrier, flag] = agents.map(known);
+        if let Some(fences) = &self.fences {
+            let is_data = matches!(
+                earlier.kind(),
+                Kind::Write | Kind::VolatileWrite | Kind::Unlock | Kind::Sum
+            );
+            let is_fenced = match group == self.group {
+                true => time <= barrier || fences.lie_between(writer, time.into(), flag.into()),
+                false => agents.iter().any(|agent| time <= known(agent.fenced())),
+            };
+            let is_offered = |agent: &Agent| time <= self.unacquired.time_of(agent.fenced());
+            return match () {
+                _ if time > barrier.max(flag) => Relation::Unordered,
+                // A write with the flag's own time is the flag.
+                _ if is_fenced || !is_data || time == flag & !FENCED => Relation::Ordered,
+                _ if group != self.group && agents.iter().any(is_offered) => Relation::Unacquired,
+                _ => Relation::Unfenced,
+            };
+        } else if time <= barrier {
             return Relation::Ordered;
         }
-        let flag = known(Agent::wave(group, self.layout.wave(earlier)));
         // A time does not say since when stores went unfenced, so only the last one before the flag is held to.
         let is_unfenced = flag == time + TICK
             && group != self.group
@@ -254,8 +329,12 @@ impl Clocks {
         knowledge
     }
 
-    pub fn acquire(&mut self, wave: usize, knowledge: &Knowledge) {
-        self.news += u64::from(self.waves[wave].knowledge.join(knowledge));
+    pub fn acquire(&mut self, wave: usize, knowledge: &Knowledge, is_relaxed: bool) {
+        let own = &mut self.waves[wave].knowledge;
+        self.news += u64::from(match is_relaxed {
+            true => self.unacquired.join(knowledge) | own.join(&knowledge.without_fences()),
+            false => own.join(knowledge),
+        });
     }
 
     /// The wave has atomically read what `store` may have stored.

@@ -22,6 +22,8 @@ pub enum Kind {
     Unlock,
     /// An atomic operation that computes the new value from the old, by itself or in a compare-and-swap loop.
     Update,
+    /// The same with no result, in a program that states its fences. Unless something polls it, it is data.
+    Sum,
     /// A swap or a compare-and-swap, as takes a lock.
     Exchange,
 }
@@ -51,8 +53,8 @@ impl Kind {
             AtomicWrite,
             Unlock,
             Update,
+            Sum,
             Exchange,
-            Nothing,
             Nothing,
             Nothing,
             Nothing,
@@ -79,6 +81,7 @@ impl Kind {
             (Transfer::Store { .. }, Order::Volatile) => Self::VolatileWrite,
             (Transfer::Store { .. }, _) => Self::AtomicWrite,
             (Transfer::Atomic { atomic, .. }, _) if atomic.exchanges => Self::Exchange,
+            (Transfer::Atomic { returns: None, .. }, _) if op.stated.is_some() => Self::Sum,
             (Transfer::Atomic { .. }, _) => Self::Update,
         }
     }
@@ -88,7 +91,7 @@ impl Kind {
         match self {
             Self::Nothing | Self::Read | Self::Guess | Self::VolatileRead => Class::Read,
             Self::AtomicRead => Class::AtomicRead,
-            Self::Update | Self::Exchange => Class::Atomic,
+            Self::Update | Self::Sum | Self::Exchange => Class::Atomic,
             _ => Class::Store,
         }
     }
@@ -117,9 +120,11 @@ impl Kind {
             VolatileRead => matches!(b, Write | VolatileWrite),
             Write => b.writes(),
             // Clearing a sum while others add to it is a common bug. A swap may be waiting for the store.
-            AnyWrite | VolatileWrite => matches!(b, AnyWrite | VolatileWrite | Unlock | Update),
+            AnyWrite | VolatileWrite => {
+                matches!(b, AnyWrite | VolatileWrite | Unlock | Update | Sum)
+            }
             Unlock => b == Unlock,
-            Nothing | AtomicRead | AtomicWrite | Update | Exchange => false,
+            Nothing | AtomicRead | AtomicWrite | Update | Sum | Exchange => false,
         };
         one_way(self, other) || one_way(other, self)
     }

@@ -11,6 +11,12 @@ pub struct Agent(u64);
 
 impl Agent {
     const GROUP_BITS: u32 = 48;
+    const FIRST_FENCED: u64 = 64 << Self::GROUP_BITS;
+
+    /// Stands for those of its accesses that a fence for the whole device has followed.
+    pub fn fenced(self) -> Self {
+        Self(self.0 + Self::FIRST_FENCED)
+    }
 
     pub fn group(group: u64) -> Self {
         Self(group)
@@ -40,6 +46,17 @@ impl Knowledge {
     pub fn time_of(&self, agent: Agent) -> u32 {
         let after = self.steps.partition_point(|&(from, _)| from <= agent.0);
         after.checked_sub(1).map_or(0, |step| self.steps[step].1)
+    }
+
+    /// Leaves out the [fenced](Agent::fenced) agents.
+    pub fn without_fences(&self) -> Self {
+        let kept = self
+            .steps
+            .iter()
+            .filter(|step| step.0 < Agent::FIRST_FENCED);
+        let mut steps = Vec::from_iter(kept.copied());
+        push(&mut steps, Agent::FIRST_FENCED, 0);
+        Self { steps }
     }
 
     /// Says whether that was news.

@@ -3,7 +3,7 @@
 //! Each access leaves a stamp in its buffer's `shadow`, and races with the stamps there that its wave's `clocks`
 //! do not put before it. That depends on barriers, flags and locks alone, and not on the order in which the groups
 //! happened to run. Machine code does not say which stores set flags, so every write is taken to release, and every
-//! atomic read to acquire.
+//! atomic read to acquire. Where a program states its fences, data that a flag orders has to be fenced as well.
 
 mod buffer;
 mod cell;
@@ -105,6 +105,8 @@ struct Known {
 struct Acquiring {
     wave: usize,
     buffer: Arc<Buffer>,
+    /// True for a load that says that it does not acquire.
+    is_relaxed: bool,
 }
 
 pub struct GlobalRaces {
@@ -126,9 +128,9 @@ pub struct GlobalRaces {
 }
 
 impl GlobalRaces {
-    pub fn new(all: Arc<GlobalMemory>, waves: usize) -> Self {
+    pub fn new(all: Arc<GlobalMemory>, waves: usize, states_fences: bool) -> Self {
         Self {
-            clocks: Clocks::new(all.layout, waves),
+            clocks: Clocks::new(all.layout, waves, states_fences),
             known: Vec::new(),
             sites: SiteCache::new(),
             stored_at: SiteSet::default(),
@@ -179,7 +181,14 @@ impl GlobalRaces {
 
     /// Stamps come first: one that is displaced meanwhile is in a mailbox before its successor is stored.
     #[inline(never)]
-    fn acquire(&mut self, Acquiring { wave, buffer }: Acquiring) {
+    fn acquire(
+        &mut self,
+        Acquiring {
+            wave,
+            buffer,
+            is_relaxed,
+        }: Acquiring,
+    ) {
         if !buffer.is_written() {
             return;
         }
@@ -193,7 +202,9 @@ impl GlobalRaces {
         }
         drop(cursor);
         let runs = self.runs.iter().map(|run| run.bytes.clone());
-        buffer.collect(runs, |knowledge| self.clocks.acquire(wave, knowledge));
+        buffer.collect(runs, |knowledge| {
+            self.clocks.acquire(wave, knowledge, is_relaxed)
+        });
     }
 
     /// The index in `known` of the memory at `address`, if there is any.
@@ -301,8 +312,19 @@ impl GlobalRaces {
             Transfer::Atomic { returns, .. } => returns.is_some(),
         };
         if acquires {
-            let buffer = buffer.clone();
-            (self.acquiring, self.is_unsettled) = (Some(Acquiring { wave, buffer }), true);
+            let (op, buffer) = (touch.op, buffer.clone());
+            let is_relaxed = matches!(
+                (op.transfer, op.order),
+                (Transfer::Load { .. }, Order::Atomic(_))
+            ) && op.stated.is_some_and(|stated| !stated.acquires);
+            (self.acquiring, self.is_unsettled) = (
+                Some(Acquiring {
+                    wave,
+                    buffer,
+                    is_relaxed,
+                }),
+                true,
+            );
         }
         self.known[index].buffer = Some(buffer);
     }

@@ -70,7 +70,12 @@ impl GlobalRaces {
                 (_, Class::Read | Class::AtomicRead) => {
                     // The reader saw a store, which this one only repeats.
                     if conflict.stores == 0 || changing_lanes(touch, &bytes) != 0 {
-                        reporter.overtaken_read(touch, bytes, other, layout.barriers(earlier));
+                        reporter.overtaken_read(
+                            touch,
+                            bytes,
+                            other,
+                            (layout.barriers(earlier), u32::MAX),
+                        );
                     }
                 }
                 (Class::Store, Class::Store) => {

@@ -3,6 +3,8 @@
 //! A racing read counts only if its value matters. When the write comes second, the value's fate is past, so the
 //! read is kept as a suspicion, and the launch is run again with that read watched.
 
+use crate::emulator::engine::declarations::Declarations;
+use crate::emulator::engine::dispatch::Dispatch;
 use crate::emulator::engine::incident::{Incident, Key};
 use crate::emulator::engine::tally::Ledger;
 use crate::finding::FindingKind;
@@ -46,6 +48,8 @@ pub struct Reader {
 #[derive(Clone)]
 pub struct Suspicion {
     pub bytes: Range<u64>,
+    /// A mask of the lanes whose reads those were.
+    pub lanes: u32,
     pub writer: Party,
 }
 
@@ -82,6 +86,7 @@ struct Suspicions {
 
 pub struct Inquiry {
     pub wave_size: usize,
+    pub declared: Option<Arc<Declarations>>,
     pub leads: Arc<Leads>,
     suspicions: Mutex<Suspicions>,
     excuses: Mutex<HashSet<Excuse>>,
@@ -95,9 +100,10 @@ pub enum Verdict {
 }
 
 impl Inquiry {
-    pub fn new(wave_size: usize, leads: Arc<Leads>) -> Self {
+    pub fn new(dispatch: &Dispatch, leads: Arc<Leads>) -> Self {
         Self {
-            wave_size,
+            wave_size: dispatch.wave_size,
+            declared: dispatch.frontend.declarations(),
             suspicions: Mutex::default(),
             excuses: Mutex::new(leads.excuses.clone()),
             leads,
@@ -112,7 +118,10 @@ impl Inquiry {
     pub fn suspect(&self, key: Key, reader: Reader, suspicion: Suspicion) -> bool {
         let all = &mut *lock(&self.suspicions);
         let list = all.by_key.entry(key).or_default();
-        if (list.last()).is_some_and(|last| last.0 == reader && last.1.bytes == suspicion.bytes) {
+        let is_same =
+            |last: &&mut (Reader, Suspicion)| last.0 == reader && last.1.bytes == suspicion.bytes;
+        if let Some((_, last)) = list.last_mut().filter(is_same) {
+            last.lanes |= suspicion.lanes;
             return true;
         }
         let has_room = list.len() < MAX_FOR_KEY && (all.count < MAX_IN_ALL || list.is_empty());

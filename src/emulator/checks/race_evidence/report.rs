@@ -3,6 +3,7 @@
 use super::inquiry::{Excuse, Inquiry, Reader, Suspicion};
 use super::touch::{Space, Touch};
 use crate::emulator::checks::undefined::Suspects;
+use crate::emulator::engine::declarations::shared_place;
 use crate::emulator::engine::incident::{Actor, Incident, Key};
 use crate::emulator::engine::tally::Tally;
 use crate::finding::{Finding, FindingKind};
@@ -18,6 +19,8 @@ pub enum Fault {
     Unordered,
     /// A flag orders them, and no fence lies between the earlier one and the flag.
     Unfenced,
+    /// The writer has fenced, and the reader has not since it read the flag with a relaxed load.
+    Unacquired,
     /// They are atomic, but not with respect to other groups.
     NarrowScope,
     /// Two lanes of one instruction store different values.
@@ -93,12 +96,11 @@ impl Reporter {
 
     pub fn report(&mut self, touch: &Touch, race: Race) {
         let key = Key::pair(kind(touch), race.this.pc, race.other.pc);
-        let wave_size = self.inquiry.wave_size;
         let bit = 1 << (race.this.thread - touch.first_thread);
         let is_new = self.counted & bit == 0;
         self.counted |= bit;
         self.tally
-            .add(key, is_new.into(), || race.incident(touch, wave_size));
+            .add(key, is_new.into(), || race.incident(touch, &self.inquiry));
     }
 
     /// The first lane meets an asynchronous access that nothing has waited for. One such instruction is one bug.
@@ -121,7 +123,7 @@ impl Reporter {
         let key = Key::pair(kind(touch), race.this.pc, race.other.pc);
         let start = touch.bytes_of(lane).start;
         let within = (bytes.start - start) as usize..(bytes.end - start) as usize;
-        let incident = || race.incident(touch, self.inquiry.wave_size);
+        let incident = || race.incident(touch, &self.inquiry);
         self.suspects.mark(lane, within, key, incident);
     }
 
@@ -151,10 +153,16 @@ impl Reporter {
         }
     }
 
-    /// The lanes that write any of `bytes` race with a read, made after its wave's `barriers` barriers.
+    /// The lanes that write any of `bytes` race with a read, made by `lanes` after their wave's `barriers` barriers.
     /// Only another run can show whether that read mattered.
     #[cold]
-    pub fn overtaken_read(&mut self, touch: &Touch, bytes: Range<u64>, read: Party, barriers: u32) {
+    pub fn overtaken_read(
+        &mut self,
+        touch: &Touch,
+        bytes: Range<u64>,
+        read: Party,
+        (barriers, lanes): (u32, u32),
+    ) {
         let key = Key::pair(kind(touch), touch.op.pc, read.pc);
         if self.full.contains(&key) {
             return;
@@ -168,10 +176,15 @@ impl Reporter {
         };
         for (lane, bytes) in touch.lanes_at(bytes) {
             let writer = self.party(touch, lane);
-            if !self
-                .inquiry
-                .suspect(key, reader, Suspicion { bytes, writer })
-            {
+            if !self.inquiry.suspect(
+                key,
+                reader,
+                Suspicion {
+                    bytes,
+                    lanes,
+                    writer,
+                },
+            ) {
                 self.full.insert(key);
                 return;
             }
@@ -195,29 +208,42 @@ impl Reporter {
             barriers,
         };
         let inquiry = self.inquiry.clone();
-        for Suspicion { bytes, writer } in inquiry.watched(&reader, touch.span()) {
-            self.racing_read(touch, bytes.clone(), *writer, Fault::Unordered);
+        for Suspicion {
+            bytes,
+            lanes,
+            writer,
+        } in inquiry.watched(&reader, touch.span())
+        {
+            self.racing_read(
+                &touch.only(touch.active & lanes),
+                bytes.clone(),
+                *writer,
+                Fault::Unordered,
+            );
         }
     }
 }
 
 impl Race {
-    fn incident(&self, touch: &Touch, wave_size: usize) -> Incident {
+    fn incident(&self, touch: &Touch, inquiry: &Inquiry) -> Incident {
         let Self { this, other, .. } = *self;
         let buffer = match touch.space {
             Space::Shared(_) => None,
             Space::Global(memory) => memory.nearest(self.address),
         };
         let buffer = buffer.map(|buffer| (buffer.label, self.address - buffer.address));
+        let (cause, explanation) = self.explain(inquiry.wave_size);
+        let mut finding = Finding::new(kind(touch), "")
+            .with_detail("accesses", [this.verb, other.verb])
+            .with_detail("cause", cause);
         let place = match &buffer {
             Some((label, offset)) => format!("offset {offset} in `{label}`"),
-            None if touch.is_shared() => format!("shared-memory address {}", self.address),
+            None if touch.is_shared() => {
+                shared_place(inquiry.declared.as_deref(), self.address, &mut finding)
+            }
             None => format!("address {:#x}", self.address),
         };
-        let message = format!("a race at {place}: {}", self.explain(wave_size));
-        let mut finding = Finding::new(kind(touch), message)
-            .with_detail("accesses", [this.verb, other.verb])
-            .with_detail("cause", self.fault.name());
+        finding.message = format!("a race at {place}: {explanation}");
         finding.address = Some(self.address);
         if let Some((label, offset)) = buffer {
             finding = finding
@@ -231,19 +257,37 @@ impl Race {
         }
     }
 
-    fn explain(&self, wave_size: usize) -> String {
+    /// Its cause in JSON, and in words.
+    fn explain(&self, wave_size: usize) -> (&'static str, String) {
         let [verb, other_verb] = [self.this.verb, self.other.verb];
         let [wave, other_wave] = [self.this, self.other].map(|party| party.thread / wave_size);
-        match self.fault {
-            Fault::Unordered if self.this.group == self.other.group => format!(
+        let [lane, other_lane] = [self.this, self.other].map(|party| party.thread % wave_size);
+        let is_own_group = self.this.group == self.other.group;
+        let words = match self.fault {
+            Fault::Unordered if is_own_group && wave == other_wave => {
+                let words = format!(
+                    "no barrier of wave {wave}, such as `__syncwarp`, separates this {verb} in lane {lane} from the \
+                     {other_verb} in lane {other_lane}"
+                );
+                return ("unordered-lanes", words);
+            }
+            Fault::Unordered if is_own_group => format!(
                 "no barrier separates this {verb} in wave {wave} from the {other_verb} in wave {other_wave}"
             ),
             Fault::Unordered => {
                 format!("nothing orders this {verb} and another group's {other_verb}")
             }
-            Fault::Unfenced => format!(
-                "this {verb} waits for a flag of another group, but no fence lies between that group's \
+            Fault::Unfenced if is_own_group => format!(
+                "this {verb} waits for a flag of wave {other_wave}, but no fence lies between that wave's \
                  {other_verb} and the flag"
+            ),
+            Fault::Unfenced => format!(
+                "this {verb} waits for a flag of another group, but no fence lies between that group's {other_verb} \
+                 and the flag, or only one for the group itself"
+            ),
+            Fault::Unacquired => format!(
+                "this {verb} waits for a flag that another group sets after its {other_verb}, but the flag's load is \
+                 relaxed and no fence follows it"
             ),
             Fault::NarrowScope => format!(
                 "this {verb} meets another group's {other_verb}, and one of them is atomic only within its group"
@@ -254,7 +298,8 @@ impl Race {
             Fault::LostUpdate => format!(
                 "two lanes of wave {wave} update it at once with no atomic operation, so one update is lost"
             ),
-        }
+        };
+        (self.fault.name(), words)
     }
 }
 
@@ -262,7 +307,7 @@ impl Fault {
     fn name(self) -> &'static str {
         match self {
             Self::Unordered => "unordered",
-            Self::Unfenced => "missing-fence",
+            Self::Unfenced | Self::Unacquired => "missing-fence",
             Self::NarrowScope => "narrow-scope",
             Self::LanesDiffer => "conflicting-lanes",
             Self::LostUpdate => "lost-update",

@@ -5,6 +5,7 @@ use crate::emulator::engine::checks::{GlobalAccess, ScalarAccess, SharedAccess};
 use crate::emulator::engine::memory::{Memory, read_available};
 use crate::emulator::engine::row::{ROW_LANES, Row, RowId, lanes};
 use crate::emulator::engine::wave::Half;
+use crate::vectors::with_vectors;
 use std::ops::Range;
 
 #[derive(Clone, Copy)]
@@ -151,6 +152,50 @@ impl<'a> Touch<'a> {
         let parts =
             lanes(self.active).map(move |lane| (lane, overlap(&self.bytes_of(lane), &bytes)));
         parts.filter(|(_, part)| !part.is_empty())
+    }
+
+    /// True if the active lanes are neighbours, and each one's address is at least `step` above the last one's.
+    #[inline(always)]
+    pub fn rises_by(&self, step: u32) -> bool {
+        if self.is_run && step <= self.op.bytes {
+            return true;
+        }
+        let (pairs, mut falls) = (self.active & self.active >> 1, 0);
+        // The first 16 pairs and the last 16 overlap, so that each run is a whole vector.
+        for first in [0, ROW_LANES / 2 - 1] {
+            let (own, next) = (
+                &self.offsets[first..][..ROW_LANES / 2],
+                &self.offsets[first + 1..][..ROW_LANES / 2],
+            );
+            for lane in 0..ROW_LANES / 2 {
+                falls |= u32::from(next[lane].saturating_sub(own[lane]) < step) << (first + lane);
+            }
+        }
+        falls & pairs == 0 && (self.active ^ pairs).is_power_of_two()
+    }
+
+    /// For each active lane, those of its `rivals` that it overlaps, and the mask of the lanes that have any.
+    /// The rivals touch so many `bytes`, and `others` has the lower words of their addresses.
+    pub fn overlaps(&self, others: &Row, bytes: u32, rivals: impl Fn(usize) -> u32) -> (Row, u32) {
+        let (mut found, mut colliding) = (Row::default(), 0);
+        let (bias, reach) = (
+            (self.base as u32).wrapping_sub(bytes - 1),
+            bytes + self.op.bytes - 2,
+        );
+        with_vectors(
+            #[inline(always)]
+            || {
+                for lane in lanes(self.active) {
+                    let (lowest, mut near) = (self.offsets[lane].wrapping_add(bias), 0);
+                    for (other, address) in others.iter().enumerate() {
+                        near |= u32::from(address.wrapping_sub(lowest) <= reach) << other;
+                    }
+                    found[lane] = near & rivals(lane);
+                    colliding |= u32::from(found[lane] != 0) << lane;
+                }
+            },
+        );
+        (found, colliding)
     }
 
     pub fn register(&self, row: RowId, lane: usize) -> u32 {

@@ -234,6 +234,11 @@ impl Clocks {
         time <= self.arrived[usize::from(self.agent(wave))]
     }
 
+    /// Whether the access is the last group's, or lies before a barrier that is complete.
+    pub fn is_behind_barrier(&self, access: &Event) -> bool {
+        access.time <= self.group_start || access.precedes(&self.passed)
+    }
+
     /// Says whether the barrier orders every access so far, given the time of each wave's last.
     pub fn complete_barrier(&mut self, latest: &[u64]) -> bool {
         self.passed[..self.width].copy_from_slice(&self.arrived[..self.width]);

@@ -1,12 +1,13 @@
 //! The exact check for races on shared memory.
 //!
 //! Each word remembers its last accesses and when they happened, and the `clocks` say which of those are ordered
-//! before the next. Lanes of one wave run in step, and have a check of their own.
+//! before the next. The lanes of one wave have checks of their own.
 
 use super::backlog::{Deferred, Release};
 use super::clocks::{Clocks, is_tracker};
 use super::history::{AGENTS, Event, Kind, MAX_WAVES, Word};
 use super::openmp::Runtime;
+use crate::emulator::checks::fences::Fences;
 use crate::emulator::checks::gates::Gates;
 use crate::emulator::checks::race_evidence::report::{Fault, Party, Reporter};
 use crate::emulator::checks::race_evidence::touch::Touch;
@@ -49,6 +50,9 @@ pub struct Detector {
     wave_size: usize,
     entry: u64,
     runtime: Runtime,
+    /// Since the last barrier, if the program states them, and whether any wave has read a flag or a lock since.
+    fences: Option<Fences>,
+    has_flags: bool,
     /// How many barriers each wave has signalled.
     barriers: [u32; MAX_WAVES],
     /// Each wave's latest access if it was a plain read: its instruction and its span.
@@ -66,6 +70,9 @@ impl Detector {
             wave_size: dispatch.wave_size,
             entry: dispatch.entry,
             runtime: Runtime::new(dispatch.static_shared_bytes * u32::from(dispatch.is_openmp)),
+            fences: (dispatch.frontend.declarations())
+                .map(|_| Fences::new(dispatch.waves_per_group())),
+            has_flags: false,
             barriers: [0; MAX_WAVES],
             previous: Default::default(),
         }
@@ -81,6 +88,45 @@ impl Detector {
         self.runtime.start_group();
         self.shadow.has_takers = false;
         self.barriers = [0; MAX_WAVES];
+        self.forget_fences();
+    }
+
+    pub fn fence(&mut self, waves: u32) {
+        if let Some(fences) = &mut self.fences {
+            let time = self.clocks.tick();
+            lanes(waves).for_each(|wave| fences.add(wave, time));
+        }
+    }
+
+    #[inline(always)]
+    pub fn forget_fences(&mut self) {
+        self.fences.iter_mut().for_each(Fences::clear);
+        self.has_flags = false;
+    }
+
+    /// Finds the plain reads that only a flag or a lock puts after another wave's write, with no fence before that flag.
+    #[inline(never)]
+    fn find_unfenced(&self, touch: &Touch, reporter: &mut Reporter) {
+        let (Some(fences), known) = (&self.fences, self.clocks.known(touch.wave)) else {
+            return;
+        };
+        for lane in lanes(touch.active) {
+            for (word, bytes) in words_of(touch.offsets[lane] as usize, touch.op.bytes) {
+                let [write, _] = self.shadow.words[word].history_of(bytes.start).writes.0;
+                let flag = known[usize::from(write.agent)];
+                let is_unfenced = |writer: usize| {
+                    writer != touch.wave && !fences.lie_between(writer, write.time, flag)
+                };
+                if write.time < flag
+                    && !self.clocks.is_behind_barrier(&write)
+                    && self.clocks.wave_of(write.agent).is_some_and(is_unfenced)
+                {
+                    let bytes = (4 * word + bytes.start) as u64..(4 * word + bytes.end) as u64;
+                    let other = party(&self.clocks, self.entry, write);
+                    reporter.racing_read(&touch.only(1 << lane), bytes, other, Fault::Unfenced);
+                }
+            }
+        }
     }
 
     /// See [`Checks::swap_shared`](crate::emulator::engine::checks::Checks::swap_shared).
@@ -92,6 +138,7 @@ impl Detector {
     }
 
     pub fn pass(&mut self, event: Synchronisation) {
+        self.fence(event.releasing());
         let (clocks, gates) = (&mut self.clocks, &mut self.shadow.gates);
         match event {
             Synchronisation::Arrive(gate, waves) => {
@@ -230,6 +277,9 @@ impl Detector {
         let (Event { time, kind, .. }, wave) = (event, access.half.wave as u8);
         let (touch, acquires, mut synchronised) =
             (Touch::of_shared(access), kind.acquires(access.op), None);
+        if self.has_flags && kind == Kind::Read && access.op.order == Order::Plain {
+            self.find_unfenced(&touch, reporter);
+        }
         for lane in lanes(self.record_orderly(access, event)) {
             let start = access.offsets[lane] as usize;
             let address = SHARED_APERTURE + start as u64;
@@ -275,6 +325,7 @@ impl Detector {
             ..
         } = release;
         let wave = usize::from(release.wave);
+        self.has_flags |= acquires && self.fences.is_some();
         let is_new = match kind {
             Kind::Atomic | Kind::Exchange => self.shadow.locks.len() < MAX_LOCKS,
             // Few plain stores set a flag, so they get only a small share of the table.
@@ -332,8 +383,7 @@ impl Detector {
 
     /// The store that set a flag is taken to have been a release.
     fn acquire_from_writer(&mut self, wave: usize, address: usize) {
-        let word = &self.shadow.words[address / 4];
-        let history = (word.bytes.as_ref()).map_or(&word.whole, |bytes| &bytes[address % 4]);
+        let history = self.shadow.words[address / 4].history_of(address % 4);
         let [write, _] = history.writes.0;
         if write.time > self.clocks.group_start {
             self.clocks.acquire_write(wave, &write);
@@ -370,12 +420,7 @@ impl Detector {
                 if publishes && earlier.kind == Kind::Read {
                     continue;
                 }
-                let other = Party {
-                    group: self.clocks.group_of(earlier.agent),
-                    thread: earlier.thread.into(),
-                    pc: self.entry.wrapping_add_signed(earlier.pc.into()),
-                    verb: earlier.kind.verb(),
-                };
+                let other = party(&self.clocks, self.entry, earlier);
                 let racing = addresses(byte..if is_whole { 4 } else { byte + 1 });
                 let tracker = self.shadow.trackers.get(usize::from(earlier.agent));
                 let missing = tracker
@@ -404,12 +449,21 @@ impl Detector {
                 } else if let Some(wave) = reader {
                     let has_arrived = self.clocks.has_arrived_since(wave, earlier.time);
                     let barriers = self.barriers[wave].wrapping_sub(has_arrived.into());
-                    reporter.overtaken_read(touch, racing, other, barriers);
+                    reporter.overtaken_read(touch, racing, other, (barriers, u32::MAX));
                 } else if std::mem::replace(reported, earlier.time) != earlier.time {
                     reporter.racing_write(touch, racing, other, Fault::Unordered);
                 }
             }
         }
+    }
+}
+
+fn party(clocks: &Clocks, entry: u64, event: Event) -> Party {
+    Party {
+        group: clocks.group_of(event.agent),
+        thread: event.thread.into(),
+        pc: entry.wrapping_add_signed(event.pc.into()),
+        verb: event.kind.verb(),
     }
 }
 

@@ -86,6 +86,10 @@ pub struct Word {
 }
 
 impl Word {
+    pub fn history_of(&self, byte: usize) -> &History {
+        (self.bytes.as_ref()).map_or(&self.whole, |bytes| &bytes[byte])
+    }
+
     /// The histories of some of its bytes, each with the number of the first byte that it is for.
     #[inline(always)]
     pub fn histories(

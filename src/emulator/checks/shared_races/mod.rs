@@ -237,6 +237,10 @@ impl SharedRaces {
         self.detector.pass(event);
     }
 
+    pub fn fence(&mut self, waves: u32) {
+        self.detector.fence(waves);
+    }
+
     pub fn swap_with(&mut self, peer: &mut Self) {
         self.detector.swap_with(&mut peer.detector);
     }
@@ -246,6 +250,7 @@ impl SharedRaces {
     }
 
     pub fn complete_barrier(&mut self) {
+        self.detector.forget_fences();
         if self
             .detector
             .clocks

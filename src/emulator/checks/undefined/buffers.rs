@@ -3,10 +3,11 @@
 //! A device keeps this from launch to launch, and all host threads of a launch share it. It has a byte for each
 //! word, in pages that cost nothing until they are touched.
 
+use super::heap::Heap;
 use super::memory::Shadow;
 use super::origin::{Cause, Origin};
 use crate::emulator::engine::checks::GlobalAccess;
-use crate::emulator::engine::memory::Pages;
+use crate::emulator::engine::memory::{Arena, Pages};
 use crate::emulator::engine::row::lanes;
 use std::ops::Range;
 use std::sync::Arc;
@@ -66,9 +67,39 @@ fn bytes_with(bits: u32) -> u8 {
 
 /// A clone shares the state of each buffer.
 #[derive(Clone, Default)]
-pub struct UnfilledBuffers(Vec<Arc<Buffer>>);
+pub struct UnfilledBuffers {
+    buffers: Vec<Arc<Buffer>>,
+    heap: Arc<Heap>,
+    follows_heap: bool,
+    has_lost_heap: bool,
+}
 
 impl UnfilledBuffers {
+    /// A clone for one dispatch. It follows the heap if each block there is one that the kernel has asked for.
+    pub(super) fn for_dispatch(&self, follows_heap: bool) -> Self {
+        Self {
+            follows_heap: follows_heap && !self.has_lost_heap,
+            ..self.clone()
+        }
+    }
+
+    /// For a launch whose writes nothing will note. All that exists then counts as written.
+    pub fn forget(&mut self) {
+        self.buffers.clear();
+        self.has_lost_heap = true;
+    }
+
+    /// Such an access has to be followed lane by lane.
+    #[inline(always)]
+    pub(super) fn is_in_heap(&self, access: &GlobalAccess) -> bool {
+        let address = |lane| access.addresses.of(&access.half.rows, lane);
+        self.follows_heap && lanes(access.active).map(address).any(Arena::holds)
+    }
+
+    fn heap(&self) -> Option<&Heap> {
+        self.follows_heap.then_some(&self.heap)
+    }
+
     /// From now on, these addresses hold nothing until they are written.
     pub fn add(&mut self, addresses: Range<u64>, label: &str) -> std::io::Result<()> {
         self.remove(addresses.start);
@@ -84,41 +115,45 @@ impl UnfilledBuffers {
         // Its first and last word may have bytes of something else.
         buffer.define(start / 4 * 4..start);
         buffer.define(end..end.next_multiple_of(4));
-        self.0.push(Arc::new(buffer));
+        self.buffers.push(Arc::new(buffer));
         Ok(())
     }
 
     /// Forgets the buffer that starts at `address`, if there is one.
     pub fn remove(&mut self, address: u64) {
-        self.0.retain(|buffer| buffer.addresses.start != address);
+        self.buffers
+            .retain(|buffer| buffer.addresses.start != address);
     }
 
     /// Notes a write by the host.
     pub fn define(&self, addresses: Range<u64>) {
-        let touched = self.0.iter().filter(|it| it.overlaps(&addresses));
+        let touched = self.buffers.iter().filter(|it| it.overlaps(&addresses));
         touched.for_each(|buffer| buffer.define(addresses.clone()));
     }
 
     /// The label of the buffer that holds an address, and the offset in it.
     pub(super) fn locate(&self, address: u64) -> Option<(&str, u64)> {
-        let buffer = self.0.iter().find(|it| it.addresses.contains(&address))?;
+        let buffer = self
+            .buffers
+            .iter()
+            .find(|it| it.addresses.contains(&address))?;
         Some((&buffer.label, address - buffer.addresses.start))
     }
 
     #[inline(always)]
     fn flags(&self, word: u64) -> Option<&AtomicU8> {
-        self.0.iter().find_map(|buffer| buffer.flags(word))
+        self.buffers.iter().find_map(|buffer| buffer.flags(word))
     }
 
     #[inline(always)]
     pub(super) fn overlap(&self, addresses: &Range<u64>) -> bool {
-        self.0.iter().any(|buffer| buffer.overlaps(addresses))
+        self.buffers.iter().any(|buffer| buffer.overlaps(addresses))
     }
 
     /// Calls `see` with the flags of each word that an access touches here, and with the mask of its bytes.
     #[inline(always)]
     fn each_word(&self, access: &GlobalAccess, mut see: impl FnMut(&AtomicU8, u8)) {
-        if self.0.is_empty() {
+        if self.buffers.is_empty() {
             return;
         }
         let (addresses, rows, bytes) = (access.addresses, &access.half.rows, access.op.bytes);
@@ -130,7 +165,7 @@ impl UnfilledBuffers {
                 _ => 0..u64::MAX,
             }
         });
-        for buffer in self.0.iter().filter(|buffer| buffer.overlaps(&reach)) {
+        for buffer in self.buffers.iter().filter(|buffer| buffer.overlaps(&reach)) {
             let (flags, start) = (
                 buffer.written.atomic_bytes(),
                 buffer.addresses.start / 4 * 4,
@@ -181,7 +216,9 @@ impl Shadow for UnfilledBuffers {
     }
 
     fn undefined(&self, _: usize, word: u64) -> u32 {
-        let written = self.flags(word).map_or(WHOLE_WORD, |it| it.load(Relaxed));
+        let in_heap = || self.heap()?.with_flags(word, |flags| *flags);
+        let written = self.flags(word).map(|it| it.load(Relaxed));
+        let written = written.or_else(in_heap).unwrap_or(WHOLE_WORD);
         u32::from_le_bytes([0, 1, 2, 3].map(|byte| (written >> byte & 1).wrapping_sub(1)))
     }
 
@@ -191,10 +228,12 @@ impl Shadow for UnfilledBuffers {
 
     /// A byte counts as written if any of its bits is defined.
     fn set(&mut self, _: usize, word: u64, written: u32, undefined: u32, _: Origin) {
+        let defined = bytes_with(written & !undefined);
         let Some(flags) = self.flags(word) else {
+            let change = |flags: &mut u8| *flags = *flags & !bytes_with(written) | defined;
+            self.heap().and_then(|heap| heap.with_flags(word, change));
             return;
         };
-        let defined = bytes_with(written & !undefined);
         add(flags, defined);
         if let lost @ 1.. = bytes_with(written) & !defined {
             flags.fetch_and(!lost, Relaxed);

@@ -4,6 +4,7 @@
 //! races. Compilers read such bits on purpose and then drop them, so the read alone is no finding.
 
 mod buffers;
+mod heap;
 mod memory;
 mod on_chip;
 mod origin;
@@ -22,6 +23,7 @@ use crate::emulator::engine::checks::{
     Checks, GlobalAccess, PrivateAccess, ScalarAccess, SharedAccess, SharedLoad,
 };
 use crate::emulator::engine::dispatch::Dispatch;
+use crate::emulator::engine::gathering::Gathering;
 use crate::emulator::engine::incident::{Actor, Incident};
 use crate::emulator::engine::instruction::{File, Instruction, Role, Use};
 use crate::emulator::engine::observed::{Issue, Visit};
@@ -88,6 +90,8 @@ impl UndefinedValues {
         let scalars = (frontend.initial_scalars().into_iter()).chain([sgpr::EXEC, sgpr::EXEC + 1]);
         let defined =
             (scalars.map(Register::scalar)).chain((0..row::VGPR0 + given_rows).map(Register::row));
+        let declared = frontend.declarations();
+        let buffers = buffers.for_dispatch(declared.as_ref().is_some_and(|it| it.has_heap));
         let reporter = Reporter {
             tally: Tally::default(),
             suspects,
@@ -95,6 +99,7 @@ impl UndefinedValues {
             mixtures: Default::default(),
             buffers: buffers.clone(),
             names: frontend.register_names(),
+            declared,
         };
         Self {
             mover: Mover::new(Registers::new(waves, dispatch.wave_size, defined), reporter),
@@ -102,7 +107,7 @@ impl UndefinedValues {
             shared: SharedShadow::default(),
             reserved_shared_words: dispatch.reserved_shared_bytes as usize / 4,
             private: vec![PrivateShadow::default(); waves * dispatch.wave_size / ROW_LANES],
-            buffers: buffers.clone(),
+            buffers,
             summaries: Vec::new(),
             block: 0,
             follows: false,
@@ -355,6 +360,14 @@ impl Checks for UndefinedValues {
         if self.follows && issue.instruction.touches_memory() {
             self.define_results(issue, issue.members);
             self.mover.finish_instruction(issue.instruction);
+        } else if self.mover.has_loaded() {
+            self.mover.finish_exchange(issue.instruction);
+        }
+    }
+
+    fn gather(&mut self, gathering: &Gathering) {
+        if self.mover.reporter.suspects.has_marks() {
+            self.mover.exchange(gathering.half, gathering.op.pc);
         }
     }
 
@@ -397,6 +410,7 @@ impl Checks for UndefinedValues {
         let (op, half, active) = (access.op, access.half, access.active);
         if !self.mover.reporter.suspects.has_marks()
             && !self.mover.may_give_undefined(op, half, active)
+            && !self.buffers.is_in_heap(access)
         {
             match op.transfer {
                 Transfer::Store { .. } => return self.buffers.define_stored(access),

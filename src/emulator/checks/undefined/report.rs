@@ -4,12 +4,14 @@ use super::buffers::UnfilledBuffers;
 use super::origin::{Cause, Mixtures, Origin};
 use super::registers::Register;
 use super::suspects::Suspects;
+use crate::emulator::engine::declarations::{Declarations, shared_place};
 use crate::emulator::engine::frontend::RegisterNames;
 use crate::emulator::engine::incident::{Actor, Incident, Key};
 use crate::emulator::engine::instruction::File;
 use crate::emulator::engine::tally::Tally;
 use crate::finding::{Finding, FindingKind};
 use std::collections::HashSet;
+use std::sync::Arc;
 
 /// How a value comes to matter.
 #[derive(Clone, Copy)]
@@ -35,6 +37,7 @@ pub struct Reporter {
     pub suspects: Suspects,
     pub buffers: UnfilledBuffers,
     pub names: RegisterNames,
+    pub declared: Option<Arc<Declarations>>,
     pub mixtures: Mixtures,
     /// The instructions whose reads are known to do no harm in this group.
     pub excused: HashSet<u64>,
@@ -82,7 +85,12 @@ impl Reporter {
         let start = buffer.map_or(0, |(_, offset)| origin.location - offset);
         self.tally
             .add(Key::at(kind, origin.pc).tagged(start), 1, || {
-                let (place, mut finding) = describe(kind, origin, buffer, &self.names);
+                let (place, mut finding) = describe(
+                    kind,
+                    origin,
+                    buffer,
+                    (&self.names, self.declared.as_deref()),
+                );
                 finding.message = format!(
                     "{place} is read before anything has written it, and the value {phrase}"
                 );
@@ -104,10 +112,10 @@ fn describe(
     kind: FindingKind,
     origin: Origin,
     buffer: Option<(&str, u64)>,
-    names: &RegisterNames,
+    (names, declared): (&RegisterNames, Option<&Declarations>),
 ) -> (String, Finding) {
     let address = origin.location;
-    let finding = Finding {
+    let mut finding = Finding {
         address: Some(address),
         ..Finding::new(kind, "")
     };
@@ -116,7 +124,11 @@ fn describe(
             format!("offset {offset} in `{label}`, which was given no contents,"),
             (finding.with_detail("buffer", label)).with_detail("offset", offset),
         ),
-        (Cause::Shared, _) => (format!("shared-memory address {address}"), finding),
+        (Cause::Shared, _) => (shared_place(declared, address, &mut finding), finding),
+        (Cause::Global, _) => (
+            format!("address {address:#x}, in a block from `malloc`,"),
+            finding,
+        ),
         (Cause::Private, _) => (format!("private-memory address {address}"), finding),
         _ => {
             let register = Register(address as usize);

@@ -1,4 +1,4 @@
-//! Reads that race, whose findings wait until the value matters.
+//! Reads that race or go astray, whose findings wait until the value matters.
 //!
 //! A compiler may move a load above the test that guards it. Such a load races, and its value is dropped.
 
@@ -16,7 +16,7 @@ pub struct Mark {
     pub race: usize,
 }
 
-/// A handle that a group's race detectors share with its check of values.
+/// A handle that a group's other checks share with its check of values.
 #[derive(Clone, Default)]
 pub struct Suspects(Rc<RefCell<State>>);
 
@@ -28,8 +28,9 @@ struct State {
 }
 
 impl Suspects {
-    /// Marks bytes of the load or atomic operation that the checks are being told of. `lane` counts within
-    /// its 32 lanes, and is 0 for a scalar load. `incident` is called once for each key in a group.
+    /// Marks bytes of the load, atomic operation or exchange between lanes that
+    /// the checks are being told of. `lane` counts within its 32 lanes, and is 0 for a scalar load.
+    /// `incident` is called once for each key in a group.
     pub fn mark(
         &self,
         lane: usize,

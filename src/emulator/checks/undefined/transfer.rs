@@ -134,6 +134,41 @@ impl Mover {
         self.loaded.clear();
     }
 
+    /// Takes the marks of an exchange between lanes, which loads nothing else.
+    pub fn exchange(&mut self, half: &Half, pc: u64) {
+        for Mark { lane, race, .. } in self.reporter.suspects.take_marks() {
+            let thread = half.first_thread + lane;
+            self.loaded.push(Loaded {
+                register: Register::row(row::ZERO),
+                wave: half.wave,
+                lane,
+                bytes: 4,
+                word: Word {
+                    undefined: u32::MAX,
+                    origin: Origin::default().or_read(Cause::Race, race as u64, thread, pc),
+                },
+            });
+        }
+    }
+
+    /// Makes the exchange's first result undefined in the marked lanes. It may be a mask.
+    pub fn finish_exchange(&mut self, instruction: &Instruction) {
+        let result = instruction.writes.iter().flat_map(Register::named).next();
+        for run in self.loaded.chunk_by(|a, b| a.wave == b.wave) {
+            let Some(register) = result else { break };
+            self.registers.update(register, run[0].wave, |shadow| {
+                for &Loaded { lane, word, .. } in run {
+                    match register.as_row() {
+                        Some(_) => shadow.bits[lane] = word.undefined,
+                        None => shadow.bits[0] |= 1 << lane,
+                    }
+                    shadow.origins[lane] = word.origin;
+                }
+            });
+        }
+        self.loaded.clear();
+    }
+
     /// The register that holds what is stored from a row, and the bits below it there.
     #[inline(always)]
     fn source(&self, row: RowId) -> (Register, u32) {

@@ -95,6 +95,7 @@ fn copy(cx: &mut Lowering) -> Lowered {
     let order = Order::Asynchronous(Tracker::Queue(&COPIES));
     let transport = Buffers::new(cx).transport(Route {
         bytes: bytes as u32,
+        is_collective: false,
         ..Route::plain(Space::Global, Space::Shared, order)
     });
     cx.each_active_warp(move |warp, spaces| {

@@ -44,6 +44,8 @@ pub struct Route {
     pub to: Space,
     pub bytes: u32,
     pub order: Order,
+    /// False if each lane copies for its own thread.
+    pub is_collective: bool,
     /// Combines it with what is there, in place of storing it.
     pub reduction: Option<Atomic>,
     /// The word of which the bytes that are not read are taken.
@@ -59,6 +61,7 @@ impl Route {
             to,
             bytes: PIECE_BYTES,
             order,
+            is_collective: true,
             reduction: None,
             fill: 0,
             conversion: None,
@@ -97,7 +100,8 @@ impl Buffers {
                 Space::Cluster => Address::Cluster(row),
                 _ => Address::Global(row),
             };
-            let access = weak_access(bytes, transfer, route.order, self.pc);
+            let mut access = weak_access(bytes, transfer, route.order, self.pc);
+            access.stated.get_or_insert_default().is_collective = route.is_collective;
             addressing::op(access, address, offset.into()).under_mask(self.mask)
         };
         let (source, target) = ((route.from, self.from), (route.to, self.to));

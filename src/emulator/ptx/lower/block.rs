@@ -21,7 +21,8 @@ const MAX_SKIPPED_INSTRUCTIONS: usize = 64;
 pub struct Wanted {
     /// [Each instruction](Block::listing), and so each branch as an exit.
     pub listing: bool,
-    pub fences: bool,
+    /// The ops that only tell the checks of something.
+    pub is_checked: bool,
 }
 
 /// An instruction, lowered. The first part reads its guard.
@@ -70,7 +71,9 @@ pub fn block(launch: &Launch, wanted: Wanted, pc: u64) -> Block {
     };
     builder.build(index, (pc % PARTS) as usize);
     let mut block = builder.block;
-    let reads_memory = |&position: &usize| block.listing[position].reads_memory();
+    let reads_memory = |&position: &usize| {
+        block.listing[position].reads_memory() || block.listing[position].crosses_lanes
+    };
     block.reading_memory = (0..block.listing.len()).filter(reads_memory).collect();
     block
 }
@@ -106,7 +109,7 @@ impl Builder<'_> {
 
     fn translate(&self, index: usize, stand: Stand) -> Translation {
         let mut cx = Lowering::new(self.launch, self.function, index);
-        (cx.stand, cx.announces_fences) = (stand, self.wanted.fences);
+        (cx.stand, cx.is_checked) = (stand, self.wanted.is_checked);
         if let Err(refusal) = cx.lower() {
             cx.earlier_parts.resize_with(1, Part::new);
             (cx.pending, cx.part) = (None, Part::new());

@@ -35,7 +35,7 @@ pub fn lower(cx: &mut Lowering) -> Lowered {
             match cx.name {
                 "call" => cx.call(),
                 _ if is_kernel => {
-                    cx.exit(Exit::End);
+                    cx.end_thread();
                     Ok(())
                 }
                 _ => cx.leave(),
@@ -255,7 +255,11 @@ impl Lowering<'_> {
             base: Scalar::constant(0),
             lanes: Some(self.stack_pointer()),
         };
-        Place { address, offset: 0 }
+        Place {
+            address,
+            offset: 0,
+            variable: None,
+        }
     }
 
     /// Sets the stack pointer to so many bytes after what a row holds.

@@ -4,6 +4,7 @@ use super::{Lowered, Lowering, Refusal, malformed, unsupported};
 use crate::emulator::engine::access::Scope;
 use crate::emulator::engine::convoy::Convoy;
 use crate::emulator::engine::fence::{AnnounceFence, Fence};
+use crate::emulator::engine::gathering::Aim;
 use crate::emulator::engine::incident::{Executed, Incident};
 use crate::emulator::engine::instruction::{Kind, Role};
 use crate::emulator::engine::lane_exit::{LaneExit, NamedArrival, PerLane};
@@ -22,7 +23,7 @@ const MAX_SLEEP: u32 = 1_000_000;
 pub fn lower(cx: &mut Lowering) -> Lowered {
     match cx.name {
         "bra" | "brx" => branch(cx)?,
-        "exit" => cx.exit(Exit::End),
+        "exit" => cx.end_thread(),
         "trap" | "brkpt" => {
             let message = format!("the kernel ran `{}`", cx.name);
             cx.exit(Exit::Fault(Finding::new(FindingKind::Trap, message).into()));
@@ -36,7 +37,7 @@ pub fn lower(cx: &mut Lowering) -> Lowered {
             };
             let spans_groups = scope != Scope::Group;
             cx.push(Op::portable(Fence { spans_groups }));
-            cx.announce_fence();
+            cx.announce_fence(scope);
             (cx.part.kind, cx.part.polls) = (Some(Kind::Fence), true);
         }
         "nanosleep" => {
@@ -92,7 +93,7 @@ fn branch(cx: &mut Lowering) -> Lowered {
 
 fn barrier(cx: &mut Lowering) -> Lowered {
     cx.accept("cta");
-    cx.accept("aligned");
+    let is_aligned = cx.accept("aligned") || cx.name == "bar";
     let Some(action) = cx.take(|it| matches!(it, "sync" | "arrive" | "red").then_some(it)) else {
         return malformed("needs `.sync`, `.arrive` or `.red`");
     };
@@ -110,6 +111,7 @@ fn barrier(cx: &mut Lowering) -> Lowered {
         number: steering(number)?,
         threads: threads.map(&mut steering).transpose()?,
         waits: action != "arrive",
+        is_aligned,
         votes: votes.map(|votes| cx.condition(votes)).transpose()?,
     };
     cx.part.kind = Some(Kind::Barrier);
@@ -136,10 +138,20 @@ fn barrier(cx: &mut Lowering) -> Lowered {
 
 impl Lowering<'_> {
     /// Tells the checks that the wave's earlier stores are released.
-    pub fn announce_fence(&mut self) {
-        if self.announces_fences {
-            self.push(Op::portable(AnnounceFence));
+    pub fn announce_fence(&mut self, scope: Scope) {
+        if self.is_checked {
+            self.push(Op::portable(AnnounceFence(scope)));
         }
+    }
+
+    /// Barriers stop waiting for a thread that exits. But a branch to the kernel's `ret` is also how a compiler
+    /// skips a barrier, so only the other ways to end are taken to be meant.
+    pub(super) fn end_thread(&mut self) {
+        if self.name == "exit" || self.guard.is_some() {
+            self.announce_gathering(Aim::Withdraw, PerLane::Constant(u32::MAX), sgpr::EXEC);
+        }
+        self.part.kind = Some(Kind::Other);
+        self.exit(Exit::End);
     }
 
     /// The address that `find` gives for each active lane's key. What it says instead ends the run.

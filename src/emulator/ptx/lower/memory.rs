@@ -18,6 +18,8 @@ use crate::emulator::ptx::types::{Space, Ty};
 pub struct Place {
     pub address: Address,
     pub offset: i64,
+    /// See [`Stated::variable`].
+    pub variable: Option<u16>,
 }
 
 /// What an instruction says of its order among those of other threads.
@@ -164,7 +166,14 @@ impl Lowering<'_> {
                 }
             }
         };
-        Ok(Place { address, offset })
+        let symbol = self.function.flows.variable(operand);
+        let fixed = symbol.filter(|&symbol| self.address_of(symbol).1.is_none());
+        let variable = fixed.and_then(|it| self.launch.kernel.number_of(self.variable(it)?));
+        Ok(Place {
+            address,
+            offset,
+            variable,
+        })
     }
 
     /// Each active lane moves 1, 2, 4, 8 or 16 bytes, which must be aligned. The caller notes the uses of the rows
@@ -206,16 +215,15 @@ impl Lowering<'_> {
         transfer: Transfer,
         consistency: Consistency,
     ) {
-        let Consistency {
-            order,
-            acquires,
-            releases,
-        } = consistency;
         let access = Access {
             bytes,
             transfer,
-            order,
-            stated: Some(Stated { acquires, releases }),
+            order: consistency.order,
+            stated: Some(Stated {
+                acquires: consistency.acquires,
+                is_collective: false,
+                variable: place.variable,
+            }),
             pc: self.pc,
         };
         self.part.kind.get_or_insert(match place.address {
@@ -229,13 +237,16 @@ impl Lowering<'_> {
     }
 }
 
-/// An access that acquires and releases nothing.
+/// An access that a warp makes as a whole. It acquires and releases nothing.
 pub fn weak_access(bytes: u32, transfer: Transfer, order: Order, pc: u64) -> Access {
     Access {
         bytes,
         transfer,
         order,
-        stated: Some(Stated::default()),
+        stated: Some(Stated {
+            is_collective: true,
+            ..Stated::default()
+        }),
         pc,
     }
 }

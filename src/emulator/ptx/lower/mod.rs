@@ -11,6 +11,7 @@ pub mod memory;
 mod modifiers;
 mod moves;
 mod operands;
+mod purpose;
 mod special;
 mod steps;
 mod transfer;
@@ -192,7 +193,7 @@ pub struct Lowering<'a> {
     /// The lanes that run it, unless all the active ones do.
     guard: Option<Condition>,
     stand: Stand,
-    announces_fences: bool,
+    is_checked: bool,
     /// The row that the last address came from, and how many of its low bits are always 0.
     known_zeros: (RowId, u32),
     /// Those that have not been taken yet.
@@ -220,7 +221,7 @@ impl<'a> Lowering<'a> {
             index,
             guard: None,
             stand: Stand::Together,
-            announces_fences: false,
+            is_checked: false,
             known_zeros: (row::ZERO, u32::BITS),
             modifiers: Vec::new(),
             earlier_parts: Vec::new(),

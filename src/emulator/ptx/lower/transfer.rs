@@ -11,13 +11,11 @@ use crate::emulator::engine::op::Op;
 use crate::emulator::engine::row::{RowId, row};
 use crate::emulator::engine::wave::sgpr;
 use crate::emulator::ptx::alu;
-use crate::emulator::ptx::syntax::{Instruction, Operand, Symbol};
+use crate::emulator::ptx::syntax::{Operand, Symbol};
 use crate::emulator::ptx::types::{Space, Ty};
 
 /// The most that one access of the engine moves.
 const MAX_ACCESS_BYTES: u32 = 16;
-/// How far after a load an atomic operation on its address is looked for.
-const MAX_INSTRUCTIONS_TO_ATOMIC: usize = 64;
 
 /// What the four have in common.
 struct Common<'a> {
@@ -57,8 +55,8 @@ pub fn lower(cx: &mut Lowering) -> Lowered {
         consistency: cx.consistency(matches!(cx.name, "atom" | "red")),
         operands,
     };
-    if common.consistency.releases {
-        cx.announce_fence();
+    if let (Order::Atomic(scope), true) = (common.consistency.order, common.consistency.releases) {
+        cx.announce_fence(scope);
     }
     lower(cx, common)
 }
@@ -85,8 +83,8 @@ fn load(cx: &mut Lowering, common: Common) -> Lowered {
         return Ok(());
     }
     let (place, words) = (cx.place(address, common.space)?, bytes.div_ceil(4) as u16);
-    let purpose = purpose(cx, address, common.consistency.order);
     cx.part.polls |= common.consistency.order != Order::Plain;
+    let purpose = cx.purpose(to, address, common.consistency.order);
     // A load clears the bits of its last word that it does not fill.
     let fits = |bits: u32| bits == ty.bits() || bits > ty.bits() && bits <= 32 && !ty.is_signed();
     let (first, is_direct) = match to {
@@ -122,23 +120,6 @@ fn argument_at(cx: &Lowering, address: &Operand, ty: Ty, length: usize) -> Optio
     );
     variable.argument(address.offset.checked_add(more)?, ty)?;
     variable.argument(address.offset, ty)
-}
-
-fn purpose(cx: &Lowering, address: &Operand, order: Order) -> Purpose {
-    let later = cx.function.code[cx.index + 1..]
-        .iter()
-        .take(MAX_INSTRUCTIONS_TO_ATOMIC);
-    let is_access =
-        |it: &&Instruction| matches!(it.name(), "ld" | "st" | "atom" | "red" | "bar" | "barrier");
-    let corrects = |next: &Instruction| {
-        ["cas", "min", "max"].iter().any(|it| next.has(it)) && next.operands.contains(address)
-    };
-    match order {
-        _ if later.clone().find(is_access).is_some_and(corrects) => Purpose::Guess,
-        Order::Atomic(_) => Purpose::Flag,
-        Order::Volatile => Purpose::Tested,
-        _ => Purpose::Data,
-    }
 }
 
 fn store(cx: &mut Lowering, common: Common) -> Lowered {

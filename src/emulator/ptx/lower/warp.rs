@@ -1,6 +1,7 @@
 //! What the lanes of a warp do together: shuffles, votes, matches, reductions, elections and `bar.warp.sync`.
 
 use super::{Lowered, Lowering, Refusal, Stand, malformed, unsupported, value_in};
+use crate::emulator::engine::gathering::{Aim, AnnounceGathering};
 use crate::emulator::engine::instruction::{Kind, Role, Use};
 use crate::emulator::engine::lane_exit::{LaneExit, Meeting, PerLane, Venue};
 use crate::emulator::engine::lanes::ternary;
@@ -63,6 +64,19 @@ impl Lowering<'_> {
         Ok(())
     }
 
+    /// Tells the checks of lanes that have met, with the masks of those that each one waited for.
+    pub(super) fn announce_gathering(&mut self, aim: Aim, masks: PerLane, present: u8) {
+        if self.is_checked {
+            let pc = self.pc;
+            self.push(Op::portable(AnnounceGathering {
+                aim,
+                masks,
+                present,
+                pc,
+            }));
+        }
+    }
+
     /// Waits for the lanes of the masks, each of which brings a value. `None` if all that is to be done here is to
     /// leave that value for lanes at another instruction.
     fn gather(
@@ -113,6 +127,7 @@ impl Lowering<'_> {
         gathering: Gathering,
         function: impl Fn(u32, &[u64; ROW_LANES], &mut [u32; ROW_LANES]) -> u32 + 'static,
     ) -> (RowId, u8) {
+        self.announce_gathering(Aim::Pool, gathering.masks, gathering.present);
         let (results, flags) = (self.temporary(1), self.temporary_mask());
         self.each_warp(move |wave, _| {
             let Gathering { masks, present, .. } = gathering;
@@ -156,7 +171,12 @@ fn synchronise(cx: &mut Lowering, operands: &[Operand], masks: Option<&Operand>)
     };
     cx.part.kind = Some(Kind::Barrier);
     let kind = cx.kind_of_meeting();
-    cx.meet(masks, Venue::Anywhere { kind })
+    cx.meet(masks, Venue::Anywhere { kind })?;
+    if cx.is_checked {
+        let masks = cx.per_lane(masks, Ty::B32, Role::Value)?;
+        cx.announce_gathering(Aim::Barrier, masks, sgpr::EXEC);
+    }
+    Ok(())
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -224,6 +244,11 @@ fn shuffle(cx: &mut Lowering, operands: &[Operand], masks: Option<&Operand>) -> 
             (Picks::InRow(picks), flags)
         }
     };
+    cx.announce_gathering(
+        Aim::Shuffle(picks.clone()),
+        gathering.masks,
+        gathering.present,
+    );
     let destination = cx.destination(to, Ty::B32)?;
     cx.push(Op::vectorised(Permute {
         source: gathering.values,

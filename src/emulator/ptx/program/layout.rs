@@ -23,6 +23,10 @@ const MAX_SHARED_BYTES: u64 = 1 << 23;
 /// What the driver keeps for each group from sm_80 on. Cooperative groups has its tiles of several warps meet there.
 pub const RESERVED_SHARED_BYTES: u32 = 1024;
 
+/// What a checked launch leaves unused between variables. That in shared memory keeps each word in its bank.
+const SHARED_GAP: u64 = 128;
+const LOCAL_GAP: u64 = 16;
+
 /// The stack pointer is always a multiple of this.
 pub const STACK_ALIGNMENT: u64 = 16;
 
@@ -58,8 +62,9 @@ impl Program {
         &mut self,
         components: &[Vec<usize>],
         callees: &[Vec<usize>],
-        gap: u64,
+        has_gaps: bool,
     ) -> Result<()> {
+        let gap = LOCAL_GAP * u64::from(has_gaps);
         let has_stack = self.functions.iter().any(|function| function.moves_stack);
         let first = row::VGPR0 + self.axes;
         self.stack_pointer = has_stack.then_some(first);
@@ -89,7 +94,7 @@ impl Program {
                 let own = allocate(&mut function.registers, Free { row, ..free }, mask_limit);
                 function.rows = free.row as RowId..own.row as RowId;
                 if function.is_recursive {
-                    function.frame_bytes = function.place_locals(0, gap);
+                    function.frame_bytes = function.place_locals(0, 0);
                     end = most(end, (own, local));
                 } else {
                     end = most(end, (own, function.place_locals(local, gap)));
@@ -147,7 +152,7 @@ impl Program {
     }
 
     /// Lays out the shared variables that the code names, and then dynamic shared memory.
-    pub(super) fn place_shared(&mut self, module: &Module, gap: u64) -> Result<()> {
+    pub(super) fn place_shared(&mut self, module: &Module, is_checked: bool) -> Result<()> {
         let code = self.functions.iter().flat_map(|function| &function.code);
         let is_reserve = |it: &Operand| matches!(it, Operand::Special(name) if name.starts_with("reserved_smem"));
         if code.flat_map(|it| &it.operands).any(is_reserve) {
@@ -183,12 +188,22 @@ impl Program {
         let (dynamic, fixed): (Vec<_>, Vec<_>) =
             (all.filter(|it| it.space == Space::Shared)).partition(|it| it.bytes == 0);
         let mut end = self.reserved_shared.into();
+        let gap = |end: u64| SHARED_GAP * u64::from(is_checked && end > 0);
+        let mut listed = Vec::new();
         for variable in fixed {
-            end = (place(variable, end) + gap).min(1 << 60);
+            end = place(variable, end + gap(end)).min(1 << 60);
+            listed.push(variable.clone());
         }
+        end += if dynamic.is_empty() { 0 } else { gap(end) };
         let alignment = dynamic.iter().map(|variable| variable.alignment).max();
         end = end.next_multiple_of(alignment.map_or(1, |most| most.max(16)));
-        dynamic.into_iter().for_each(|it| it.address = end);
+        for variable in dynamic {
+            variable.address = end;
+            listed.push(variable.clone());
+        }
+        if is_checked {
+            self.list_variables(&listed);
+        }
         if end > MAX_SHARED_BYTES {
             fail!(
                 Refused,

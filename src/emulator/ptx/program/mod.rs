@@ -1,6 +1,8 @@
 //! A kernel and the functions that it reaches, ready to be lowered.
 
 mod allocate;
+mod declared;
+mod flow;
 mod fuse;
 mod graph;
 mod layout;
@@ -15,7 +17,7 @@ use super::lower::PARTS;
 use super::module::{Module, Variable};
 use super::parse::{Body, OwnVariable};
 use super::syntax::{Instruction, Operand, Symbol};
-use super::types::Ty;
+use super::types::{Space, Ty};
 use crate::emulator::engine::instruction::File;
 use crate::emulator::engine::row::RowId;
 use anyhow::Result;
@@ -29,8 +31,8 @@ use std::sync::Arc;
 pub struct Linking {
     /// Keeps every register and instruction as it is written, for a trace.
     pub is_literal: bool,
-    /// Unused bytes between one shared or local variable and the next.
-    pub gap: u64,
+    /// Leaves gaps between shared and between local variables, and finds out what the checks ask of the code.
+    pub is_checked: bool,
 }
 
 pub struct Program {
@@ -51,6 +53,8 @@ pub struct Program {
     pub(super) transfer: RowId,
     /// One more than the highest row that a register has.
     pub(super) rows: RowId,
+    /// For the checks: its shared and local variables with their names, sorted.
+    listed: Vec<(declared::Placed, Box<str>)>,
     text: Arc<[u8]>,
 }
 
@@ -63,6 +67,7 @@ pub struct Function {
     /// How many branches go to each instruction.
     pub entries: Vec<u32>,
     pub registers: Vec<Register>,
+    pub flows: flow::Flows,
     pub variables: Vec<OwnVariable>,
     pub params: Vec<Operand>,
     pub results: Vec<Operand>,
@@ -130,6 +135,9 @@ impl Program {
         for function in &mut functions {
             function.start = start;
             start += function.code.len() as u64 * PARTS;
+            if linking.is_checked {
+                function.find_flows(module);
+            }
             if !linking.is_literal {
                 function.simplify(module);
             }
@@ -145,10 +153,11 @@ impl Program {
             stack_pointer: None,
             transfer: 0,
             rows: 0,
+            listed: Vec::new(),
             text: module.text.clone(),
         };
-        program.place_frames(&components, &callees, linking.gap)?;
-        program.place_shared(module, linking.gap)?;
+        program.place_frames(&components, &callees, linking.is_checked)?;
+        program.place_shared(module, linking.is_checked)?;
         Ok(program)
     }
 
@@ -232,6 +241,7 @@ impl Function {
                 name: declared.name,
                 life,
             })),
+            flows: flow::Flows::default(),
             variables: body.variables,
             params: body.params,
             results: body.results,
@@ -241,6 +251,14 @@ impl Function {
             frame_bytes: 0,
             frame_alignment: STACK_ALIGNMENT,
         }
+    }
+
+    fn find_flows(&mut self, module: &Module) {
+        self.flows = flow::Flows::of(&self.code, self.registers.len(), |symbol| match symbol {
+            Symbol::Variable(index) => module.variables[index as usize].space,
+            Symbol::Own(index) => self.variables[index as usize].variable.space,
+            Symbol::Function(_) => Space::Global,
+        });
     }
 
     fn simplify(&mut self, module: &Module) {
