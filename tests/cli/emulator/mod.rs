@@ -7,6 +7,7 @@ mod hangs;
 mod pipelines;
 mod planted;
 mod profile;
+mod ptx_checks;
 mod ptx_core;
 mod races;
 mod racing;

@@ -1,0 +1,158 @@
+//! The bugs of `planted.cu`, their correct twins, and the correct kernels of `idioms.cu`.
+
+use crate::support::{self, Finished};
+use serde_json::{Value, json};
+
+const FIXTURES: &str = "tests/fixtures/ptx-checks";
+
+/// A kernel, and what the line before it says.
+struct Case {
+    kernel: String,
+    geometry: String,
+    expected: String,
+    bug: String,
+}
+
+fn read(file: &str) -> String {
+    std::fs::read_to_string(format!("{FIXTURES}/{file}")).unwrap()
+}
+
+fn cases(source: &str) -> Vec<Case> {
+    let case = |text: &str| {
+        let (note, code) = text.split_once('\n')?;
+        let mut words = note.split([' ', ':']);
+        let (grid, block) = words.next()?.split_once('x')?;
+        Some(Case {
+            kernel: code.split(['(', ')']).nth(1)?.to_owned(),
+            geometry: format!("--grid {grid} --block {block}"),
+            expected: words.next()?.to_owned(),
+            bug: note.split_once(": ").unwrap_or_default().1.to_owned(),
+        })
+    };
+    let texts = source.split("\n//: ").skip(1);
+    texts.map(|text| case(text).expect(text)).collect()
+}
+
+fn run(path: &str, kernel: &str, flags: &str) -> Finished {
+    support::run(&format!(
+        "offload run {path} -d emu --check -k {kernel} --dyn-shared 256 {flags} \
+         out:1024xi32=0 work:1024xi32=0 blank:1024xi32 i32=1"
+    ))
+}
+
+impl Case {
+    fn run(&self, file: &str) -> Finished {
+        let flags = format!("{} --json", self.geometry);
+        run(&format!("{FIXTURES}/{file}"), &self.kernel, &flags)
+    }
+}
+
+#[test]
+fn each_planted_bug_gives_one_finding_at_its_line() {
+    let source = read("planted.cu");
+    let is_marked = |site: &Value| {
+        let line = site["source"]
+            .as_str()
+            .and_then(|it| it.split_once("planted.cu:"));
+        let line = line.and_then(|(_, line)| source.lines().nth(line.parse::<usize>().ok()? - 1));
+        site["ptx_line"].is_u64() && line.is_some_and(|line| line.ends_with("// here"))
+    };
+    for case in cases(&source) {
+        let finished = case.run("planted.ptx");
+        let report = finished.json();
+        let [finding] = &report["findings"].as_array().unwrap()[..] else {
+            panic!("{finished}");
+        };
+        let mut expected = case.expected.split('/').zip(["kind", "cause"]);
+        assert!(
+            expected.all(|(value, key)| finding[key] == value),
+            "{finished}"
+        );
+        assert!(
+            is_marked(&finding["site"]) || is_marked(&finding["other_site"]),
+            "{finished}"
+        );
+    }
+}
+
+#[test]
+fn their_twins_are_clean() {
+    for case in cases(&read("planted.cu")) {
+        case.run("fixed.ptx").exits(0);
+    }
+}
+
+#[test]
+fn usual_idioms_are_clean_and_right() {
+    let all = cases(&read("idioms.cu"));
+    assert!(all.len() > 20);
+    for case in all {
+        let saved = tempfile::NamedTempFile::new().unwrap();
+        let flags = format!("{} --save out={}", case.geometry, saved.path().display());
+        run(&format!("{FIXTURES}/idioms.ptx"), &case.kernel, &flags).exits(0);
+        let first = i32::from_le_bytes(std::fs::read(saved.path()).unwrap().as_chunks().0[0]);
+        assert_eq!(first.to_string(), case.expected, "{}", case.kernel);
+    }
+}
+
+#[test]
+fn an_overrun_names_its_variable_its_offset_and_its_thread() {
+    let path = format!("{FIXTURES}/planted.ptx");
+    for (kernel, offset, thread, count) in
+        [("lds_overrun", 1024, 255, 1), ("far_overrun", 1280, 0, 256)]
+    {
+        let report = run(&path, kernel, "--block 256 --json").exits(1).json();
+        let found = &report["findings"][0];
+        assert!(
+            found["variable"].as_str().unwrap().ends_with("::a"),
+            "{found}"
+        );
+        assert_eq!(
+            json!([
+                found["offset"],
+                found["allowed"],
+                found["site"]["thread"][0],
+                found["count"]
+            ]),
+            json!([offset, 1024, thread, count])
+        );
+    }
+}
+
+#[test]
+fn lanes_are_in_step_before_sm_70_and_still_lose_updates() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("old.ptx");
+    std::fs::write(
+        &path,
+        read("planted.ptx").replace(".target sm_90a", ".target sm_60"),
+    )
+    .unwrap();
+    let run = |kernel| run(path.to_str().unwrap(), kernel, "--block 32 --json");
+    run("volatile_reduction").exits(0);
+    assert_eq!(
+        run("lds_hist").exits(1).json()["findings"][0]["cause"],
+        "lost-update"
+    );
+}
+
+#[test]
+fn the_docs_have_each_bug_with_what_the_sanitizer_gave() {
+    let (page, sanitizer) = (
+        std::fs::read_to_string("docs/ptx-checks.md").unwrap(),
+        read("sanitizer.tsv"),
+    );
+    let all = cases(&read("planted.cu"));
+    assert_eq!(all.len(), sanitizer.lines().count());
+    for (case, row) in all.iter().zip(sanitizer.lines()) {
+        let tools = row
+            .strip_prefix(&case.kernel)
+            .unwrap()
+            .split('\t')
+            .nth(1)
+            .unwrap();
+        let kind = case.expected.split('/').next().unwrap();
+        let row = format!("| {} | `{kind}` | {tools}", case.bug);
+        assert!(page.contains(&row), "{row}");
+    }
+}
