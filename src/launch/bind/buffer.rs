@@ -295,7 +295,8 @@ fn refuse_tolerance_on_bytes(buffers: &[Buffer], request: &Request) -> Result<()
     Ok(())
 }
 
-/// Gives the other side's buffers what decides their poison on the main side, and what they are held to between launches.
+/// Gives the other side's buffers what decides their poison on the main side, and what they are held to between
+/// launches.
 pub fn match_checks(buffers: &mut [Buffer], main: &[Buffer]) {
     let main: HashMap<_, _> = main.iter().map(|it| (&it.name, it)).collect();
     for buffer in buffers {
