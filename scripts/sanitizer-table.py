@@ -34,7 +34,11 @@ class Case(NamedTuple):
 
 
 def cases() -> list[Case]:
-    found = re.findall(r"^//: (\d+)x(\d+) \S+: (.*)\n\w+\((\w+)\)", (FOLDER / "planted.cu").read_text(), re.M)
+    found = re.findall(
+        r"^//: (\d+)x(\d+) \S+: (.*)\n\w+\((\w+)\)",
+        (FOLDER / "planted.cu").read_text(),
+        re.MULTILINE,
+    )
     return [Case(name, int(grid), int(block), bug) for grid, block, bug, name in found]
 
 
@@ -63,30 +67,56 @@ def launch(cubin: str, names: list[str]) -> None:
         call("cuModuleGetFunction", ctypes.byref(function), module, case.name.encode())
         print("started", file=sys.stderr, flush=True)
         signal.alarm(SECONDS_FOR_KERNEL)
-        call("cuLaunchKernel", function, case.grid, 1, 1, case.block, 1, 1, DYNAMIC_SHARED_BYTES, None, pointers, None)
+        call(
+            "cuLaunchKernel",
+            function,
+            case.grid,
+            1,
+            1,
+            case.block,
+            1,
+            1,
+            DYNAMIC_SHARED_BYTES,
+            None,
+            pointers,
+            None,
+        )
         call("cuCtxSynchronize")
 
 
 def sanitize(tool: str, cubin: Path, names: list[str], log: Path) -> None:
-    command = ["compute-sanitizer", "--tool", tool, "--print-limit=0", "--show-backtrace=device"]
+    command = [
+        "compute-sanitizer",
+        "--tool",
+        tool,
+        "--print-limit=0",
+        "--show-backtrace=device",
+    ]
     # Without it, an overrun that reaches the next allocation goes unseen.
     command += ["--padding=256"] if tool == "memcheck" else []
     while names:
         run = subprocess.run(
-            [*command, sys.executable, __file__, "launch", cubin, *names], capture_output=True, text=True
+            [*command, sys.executable, __file__, "launch", cubin, *names],
+            check=False,
+            capture_output=True,
+            text=True,
         )
         started = run.stderr.count("started\n")
         if not started:
             sys.exit(f"{tool} ran no kernel:\n{run.stdout}{run.stderr}")
         with log.open("a") as file:
-            file.write(f"{tool} on {cubin.stem}: {' '.join(names[:started])}\n{run.stdout}{run.stderr}\n")
+            file.write(
+                f"{tool} on {cubin.stem}: {' '.join(names[:started])}\n{run.stdout}{run.stderr}\n"
+            )
         names = names[started:]
 
 
 def verdicts(log: Path) -> dict[tuple[str, str, str], bool]:
     """By tool, build and kernel: whether an error or a warning names the kernel."""
-    _, *parts = re.split(r"^(\w+check) on (\w+): (.*)$", log.read_text(), flags=re.M)
-    found = {}
+    _, *parts = re.split(
+        r"^(\w+check) on (\w+): (.*)$", log.read_text(), flags=re.MULTILINE
+    )
+    found: dict[tuple[str, str, str], bool] = {}
     for first in range(0, len(parts), 4):
         tool, build, names, output = parts[first : first + 4]
         reported = re.findall(r"(?:at|Frame:) \$?(\w+)", output)
@@ -101,11 +131,25 @@ def measure(log: Path) -> None:
         runs = []
         for build, count in zip(BUILDS, [KERNELS_IN_PROCESS, len(names)], strict=True):
             cubin = Path(folder, f"{build}.cubin")
-            subprocess.run(["ptxas", "-arch=sm_90a", "-lineinfo", FOLDER / f"{build}.ptx", "-o", cubin], check=True)
+            subprocess.run(
+                [
+                    "ptxas",
+                    "-arch=sm_90a",
+                    "-lineinfo",
+                    FOLDER / f"{build}.ptx",
+                    "-o",
+                    cubin,
+                ],
+                check=True,
+            )
             for tool in TOOLS:
                 left = [name for name in names if (tool, build, name) not in known]
-                batches = (left[first : first + count] for first in range(0, len(left), count))
-                runs += [pool.submit(sanitize, tool, cubin, batch, log) for batch in batches]
+                batches = (
+                    left[first : first + count] for first in range(0, len(left), count)
+                )
+                runs += [
+                    pool.submit(sanitize, tool, cubin, batch, log) for batch in batches
+                ]
         for run in runs:
             run.result()
     known = verdicts(log)
@@ -113,27 +157,53 @@ def measure(log: Path) -> None:
     def tools(name: str, build: str) -> str:
         return ", ".join(tool for tool in TOOLS if known[tool, build, name]) or "-"
 
-    RESULTS.write_text("".join("\t".join([name, *(tools(name, build) for build in BUILDS)]) + "\n" for name in names))
+    RESULTS.write_text(
+        "".join(
+            "\t".join([name, *(tools(name, build) for build in BUILDS)]) + "\n"
+            for name in names
+        )
+    )
 
 
 def kinds(offload: str, build: str, case: Case) -> str:
-    flags = f"-d emu --check --json -k {case.name} --grid {case.grid} --block {case.block}"
+    flags = (
+        f"-d emu --check --json -k {case.name} --grid {case.grid} --block {case.block}"
+    )
     arguments = f"--dyn-shared {DYNAMIC_SHARED_BYTES} out:1024xi32=0 work:1024xi32=0 blank:1024xi32 i32=1"
     run = subprocess.run(
-        [offload, "run", FOLDER / f"{build}.ptx", *flags.split(), *arguments.split()], capture_output=True
+        [offload, "run", FOLDER / f"{build}.ptx", *flags.split(), *arguments.split()],
+        check=False,
+        capture_output=True,
     )
-    return ", ".join(f"`{finding['kind']}`" for finding in json.loads(run.stdout)["findings"]) or "-"
+    return (
+        ", ".join(
+            f"`{finding['kind']}`" for finding in json.loads(run.stdout)["findings"]
+        )
+        or "-"
+    )
 
 
 def table(offload: str) -> None:
-    theirs = {name: tools for name, *tools in (line.split("\t") for line in RESULTS.read_text().splitlines())}
-    rows = [(case, [kinds(offload, build, case) for build in BUILDS], theirs[case.name]) for case in cases()]
+    theirs = {
+        name: tools
+        for name, *tools in (
+            line.split("\t") for line in RESULTS.read_text().splitlines()
+        )
+    }
+    rows = [
+        (case, [kinds(offload, build, case) for build in BUILDS], theirs[case.name])
+        for case in cases()
+    ]
     print("| Bug | `--check` | compute-sanitizer |\n|---|---|---|")
     for case, *sides in rows:
-        cells = [bug if twin == "-" else f"{bug}; on the twin, {twin}" for bug, twin in sides]
+        cells = [
+            bug if twin == "-" else f"{bug}; on the twin, {twin}" for bug, twin in sides
+        ]
         print(f"| {case.bug} | {' | '.join(cells)} |")
     for build, title in enumerate(["Bugs found", "Twins reported"]):
-        ours, other = (sum(sides[side][build] != "-" for _, *sides in rows) for side in range(2))
+        ours, other = (
+            sum(sides[side][build] != "-" for _, *sides in rows) for side in range(2)
+        )
         print(f"| **{title}, of {len(rows)}** | **{ours}** | **{other}** |")
 
 

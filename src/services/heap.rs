@@ -24,12 +24,15 @@ pub struct Heap {
 pub struct Usage {
     pub has_blocks: bool,
     pub has_slabs: bool,
+    /// True if a library in the kernel has asked, which may keep its own records in a block.
+    pub is_by_library: bool,
 }
 
 impl Heap {
     /// 0 if there is no room.
     pub fn allocate(&mut self, memory: &dyn Memory, bytes: u64) -> u64 {
         let address = self.allocate_within(memory, bytes, u64::MAX);
+        self.usage.is_by_library = true;
         self.usage.has_slabs |= address != 0 && bytes == SLAB_BYTES;
         address
     }

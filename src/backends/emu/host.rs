@@ -113,7 +113,10 @@ pub fn note_heap(services: &Services, is_checked: bool, completion: &mut Complet
         ),
         (
             usage.has_blocks && is_checked,
-            "races and unwritten reads in blocks from malloc",
+            match usage.is_by_library {
+                true => "races and unwritten reads in blocks from malloc",
+                false => "races in blocks from malloc",
+            },
         ),
     ];
     let gaps = gaps.into_iter().filter(|(applies, _)| *applies);

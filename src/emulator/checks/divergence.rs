@@ -138,8 +138,8 @@ impl Checks for Divergence {
             return;
         };
         self.tally.add(Key::at(KIND, first.at.pc), count, || {
-            let message = "some threads of the group end without coming to this barrier, which all of them must; \
-                           keep them until the last barrier, and guard their work instead";
+            let message = "some threads of the group end without coming to this barrier, which only GPUs from \
+                           sm_70 on allow for; keep them until the last barrier, and guard their work instead";
             let finding = Finding::new(KIND, message).with_detail("cause", "skipped-barrier");
             Incident::between(finding, first.at, ended)
         });

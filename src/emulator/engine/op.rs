@@ -18,7 +18,7 @@ pub struct Block {
     pub ops: Vec<Op>,
     /// Its instructions, that of the exit included. Empty unless the dispatch is observed.
     pub listing: Vec<Instruction>,
-    /// The positions in the listing of those that [read memory](Instruction::reads_memory), or lanes that may be absent.
+    /// The positions in the listing of those that [read memory](Instruction::reads_memory) or an absent lane.
     pub reading_memory: Vec<usize>,
     pub exit: Exit,
     /// The address of the instruction that `exit` stands for.

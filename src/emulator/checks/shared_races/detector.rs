@@ -104,7 +104,7 @@ impl Detector {
         self.has_flags = false;
     }
 
-    /// Finds the plain reads that only a flag or a lock puts after another wave's write, with no fence before that flag.
+    /// Finds the plain reads that only a flag or a lock puts after another wave's write, with no fence between.
     #[inline(never)]
     fn find_unfenced(&self, touch: &Touch, reporter: &mut Reporter) {
         let (Some(fences), known) = (&self.fences, self.clocks.known(touch.wave)) else {

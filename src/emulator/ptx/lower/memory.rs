@@ -166,14 +166,20 @@ impl Lowering<'_> {
                 }
             }
         };
-        let symbol = self.function.flows.variable(operand);
-        let fixed = symbol.filter(|&symbol| self.address_of(symbol).1.is_none());
-        let variable = fixed.and_then(|it| self.launch.kernel.number_of(self.variable(it)?));
+        let variable = self.variable_of(operand);
         Ok(Place {
             address,
             offset,
             variable,
         })
+    }
+
+    /// See [`Stated::variable`].
+    fn variable_of(&self, address: &Operand) -> Option<u16> {
+        let flows = Some(&self.function.flows).filter(|_| self.is_checked)?;
+        let object = (flows.object(address)).filter(|it| self.address_of(it.symbol).1.is_none())?;
+        let part = flows.part_of(self.variable(object.symbol)?, object);
+        self.launch.kernel.number_of(&part)
     }
 
     /// Each active lane moves 1, 2, 4, 8 or 16 bytes, which must be aligned. The caller notes the uses of the rows

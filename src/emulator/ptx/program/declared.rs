@@ -3,6 +3,7 @@
 use super::Program;
 use crate::emulator::engine::declarations;
 use crate::emulator::ptx::module::Variable;
+use crate::emulator::ptx::syntax::Symbol;
 use crate::emulator::ptx::types::Space;
 use crate::emulator::sources::readable;
 use std::collections::BTreeMap;
@@ -18,14 +19,24 @@ fn placed(variable: &Variable) -> Placed {
 impl Program {
     /// Lists the variables that have fixed addresses. Several names of one place count as the first.
     pub(super) fn list_variables(&mut self, shared: &[Variable]) {
-        let fixed = self.functions.iter().filter(|it| !it.is_recursive);
-        let own = fixed.flat_map(|it| &it.variables).map(|own| &own.variable);
         let mut names = BTreeMap::new();
-        for variable in shared
-            .iter()
-            .chain(own.filter(|it| it.space == Space::Local))
-        {
-            (names.entry(placed(variable))).or_insert_with(|| variable.name.clone());
+        let mut add =
+            |it: &Variable| _ = names.entry(placed(it)).or_insert_with(|| it.name.clone());
+        shared.iter().for_each(&mut add);
+        for function in self.functions.iter().filter(|it| !it.is_recursive) {
+            let local = |index: usize| {
+                Some(&function.variables[index].variable).filter(|it| it.space == Space::Local)
+            };
+            (0..function.variables.len())
+                .filter_map(local)
+                .for_each(&mut add);
+            for object in function.flows.objects() {
+                if let Symbol::Own(index) = object.symbol
+                    && let Some(whole) = local(index as usize)
+                {
+                    add(&function.flows.part_of(whole, object));
+                }
+            }
         }
         self.listed = names.into_iter().collect();
     }

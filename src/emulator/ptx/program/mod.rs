@@ -254,7 +254,12 @@ impl Function {
     }
 
     fn find_flows(&mut self, module: &Module) {
-        self.flows = flow::Flows::of(&self.code, self.registers.len(), |symbol| match symbol {
+        let name = |it: &Register| &module.text[it.name.start as usize..it.name.end as usize];
+        let is_frame = self
+            .registers
+            .iter()
+            .map(|it| matches!(name(it), b"%SP" | b"%SPL"));
+        self.flows = flow::Flows::of(&self.code, is_frame.collect(), |symbol| match symbol {
             Symbol::Variable(index) => module.variables[index as usize].space,
             Symbol::Own(index) => self.variables[index as usize].variable.space,
             Symbol::Function(_) => Space::Global,
