@@ -156,3 +156,22 @@ fn the_docs_have_each_bug_with_what_the_sanitizer_gave() {
         assert!(page.contains(&row), "{row}");
     }
 }
+
+/// Two arrays of 16 bytes, as nvcc lays them out. Each thread writes its element of the first.
+#[test]
+fn the_arrays_of_one_local_depot_are_told_apart() {
+    let file = tempfile::NamedTempFile::with_suffix(".ptx").unwrap();
+    let text = ".version 8.0\n.target sm_80\n.address_size 64
+        .entry k() { .local .align 4 .b8 __local_depot0[32]; .reg .b64 %SPL, a, b; .reg .b32 t;
+        mov.u64 %SPL, __local_depot0; add.u64 a, %SPL, 0; add.u64 b, %SPL, 16; mov.u32 t, %tid.x;
+        st.local.u32 [b], t; mad.wide.u32 a, t, 4, a; st.local.u32 [a], t; ret; }";
+    std::fs::write(file.path(), text).unwrap();
+    let path = file.path().display();
+    let run = |block| {
+        support::run(&format!(
+            "offload run {path} -d emu --check --block {block}"
+        ))
+    };
+    run(4).exits(0);
+    run(5).exits(1).says("offset 16 in `__local_depot0+0`");
+}
