@@ -64,7 +64,8 @@ fn no_damage_to_a_file_makes_a_reader_panic() {
         let kind = match path.extension().unwrap_or_default().to_str().unwrap() {
             "hsaco" | "cubin" => 0,
             "ptx" => 1,
-            "fatbin" | "bundle" | "offload" | "o" | "so" | "a" | "dll" | "lib" | "host" => 2,
+            "fatbin" | "bundle" | "hipfb" | "offload" | "o" | "so" | "a" | "dll" | "lib"
+            | "host" => 2,
             _ => {
                 let format = Binary::from_bytes(&path, bytes).format;
                 assert_eq!(format, None, "{} is left out", path.display());
