@@ -198,6 +198,11 @@ fn operands_that_no_gpu_takes_are_named() {
             2,
             "need 4",
         ),
+        (
+            format!("{product} {{%r,%r,%r,%r}}, {{%r,%r,%r,%r}}, {{%r,%r}}, {{%r,%r,%r,%r}}"),
+            4,
+            "needs all 32 lanes of its warp, and runs with 1",
+        ),
     ] {
         let text = format!(
             ".version 8.0\n.target sm_90a\n.address_size 64\n.visible .entry k(.param .u64 a, .param .u64 map) {{\n\

@@ -2,12 +2,15 @@
 
 use super::multiply::{Multiply, Product, Strip, Tile};
 use super::sparse::Sparsity;
-use super::{Shape, chains, destinations, register_count, sources, take_layout};
+use super::{
+    Shape, chains, destinations, register_count, require_whole_warp, sources, take_layout,
+};
 use crate::emulator::engine::row::RowId;
 use crate::emulator::ptx::lower::{Lowered, Lowering, malformed, unsupported};
 use crate::emulator::ptx::types::Ty;
 
 pub fn lower(cx: &mut Lowering) -> Lowered {
+    require_whole_warp(cx);
     if let Some(kind) = cx.take(|it| it.starts_with("kind::").then_some(it)) {
         return unsupported(format!("`.{kind}`"));
     }

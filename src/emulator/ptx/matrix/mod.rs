@@ -18,6 +18,7 @@ use super::lower::{Lowered, Lowering, Refusal, malformed};
 use super::syntax::Operand;
 use super::types::Ty;
 use crate::emulator::engine::row::RowId;
+use crate::finding::{Finding, FindingKind};
 
 pub fn lower(cx: &mut Lowering) -> Lowered {
     let name = cx.name;
@@ -36,6 +37,21 @@ pub fn lower(cx: &mut Lowering) -> Lowered {
     cx.converge();
     cx.part.crosses_lanes = true;
     family(cx)
+}
+
+/// A product takes its operands from all 32 lanes, and a GPU gives garbage if some have ended or stand aside.
+fn require_whole_warp(cx: &mut Lowering) {
+    cx.each_active_warp(|warp, _| match warp.active.count_ones() {
+        32 => Ok(()),
+        count => {
+            let message =
+                format!("a matrix product needs all 32 lanes of its warp, and runs with {count}");
+            warp.fault(
+                warp.active,
+                Finding::new(FindingKind::BarrierDivergence, message),
+            )
+        }
+    });
 }
 
 /// The rows of the result, its columns, and the depth of the sums. A move has no depth, and 0 stands for it.

@@ -3,7 +3,10 @@
 //! The manual calls that opaque. These are an H100's, which lays out the registers of `mma` one tile after another.
 
 use super::multiply::{Multiply, Product, Strip, Tile};
-use super::{Shape, chains, listed, mma, register_count, register_type, sources, take_layout};
+use super::{
+    Shape, chains, listed, mma, register_count, register_type, require_whole_warp, sources,
+    take_layout,
+};
 use crate::emulator::ptx::lower::{Lowered, Lowering, malformed};
 use crate::emulator::ptx::types::Ty;
 
@@ -90,6 +93,7 @@ impl Fragment {
 }
 
 pub fn lower(cx: &mut Lowering) -> Lowered {
+    require_whole_warp(cx);
     let shape = Shape::take(cx)?;
     // The fragments are the same whichever way they lay in memory.
     let _ = (take_layout(cx)?, take_layout(cx)?);
