@@ -43,6 +43,8 @@ struct Area {
     before: Option<MmapMut>,
     /// As it was last read, if that was later.
     latest: Option<MmapMut>,
+    /// Whether, at some launch, one allocation held both this and the area below it. A kernel may run across the seam.
+    continues: bool,
 }
 
 impl Area {
@@ -93,6 +95,7 @@ impl Memory {
                 variable,
                 before: None,
                 latest: None,
+                continues: false,
             },
         );
     }
@@ -135,6 +138,7 @@ impl Memory {
             variable: None,
             before: split(&mut head.before)?,
             latest: split(&mut head.latest)?,
+            continues: true,
         };
         head.span.bytes = cut;
         self.areas.insert(address, tail);
@@ -266,7 +270,7 @@ impl Memory {
                 Some((image, name)) => {
                     writer.add_variable((image, name), address, before, after)?
                 }
-                None => writer.add_memory(address, before, after)?,
+                None => writer.add_memory(address, area.continues, before, after)?,
             }
         }
         // Giving gigabytes back takes time that nothing needs to wait for.
@@ -317,6 +321,12 @@ impl Search<'_> {
             }
             gaps.into_iter()
                 .for_each(|gap| self.memory.insert(gap, None));
+            let later = self
+                .memory
+                .areas
+                .range_mut(allocation.address..allocation.end())
+                .skip(1);
+            later.for_each(|(_, area)| area.continues = true);
             self.take(allocation);
         }
         Ok(())

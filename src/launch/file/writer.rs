@@ -97,13 +97,26 @@ impl RecordingWriter {
         self.launches.push(launch);
     }
 
-    /// An allocation, as it was ahead of the first launch that reaches it and behind the last.
-    pub fn add_memory(&mut self, address: u64, before: &[u8], after: &[u8]) -> Result<()> {
-        self.recording.memory.push(Memory {
-            address: Address(address),
-            bytes: before.len() as u64,
-            buffers: BTreeMap::new(),
-        });
+    /// An allocation, as it was ahead of the first launch that reaches it and behind the last. If it `continues`
+    /// the one that was added last, the two become one.
+    pub fn add_memory(
+        &mut self,
+        address: u64,
+        continues: bool,
+        before: &[u8],
+        after: &[u8],
+    ) -> Result<()> {
+        let (memory, bytes) = (&mut self.recording.memory, before.len() as u64);
+        match memory.last_mut() {
+            Some(last) if continues && last.address.0 + last.bytes == address => {
+                last.bytes += bytes
+            }
+            _ => memory.push(Memory {
+                address: Address(address),
+                bytes,
+                buffers: BTreeMap::new(),
+            }),
+        }
         self.add_states(address, before, after)
     }
 

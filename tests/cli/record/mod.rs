@@ -231,6 +231,9 @@ fn an_allocation_may_give_way_to_a_smaller_one_between_launches() {
     desk.record("--count 2", "size=1 add=1 shrink add=2")
         .exits(0);
     assert_eq!(desk.replayed(""), [2, 65]);
+    // In the emulator, a seam where the smaller one ends would put the first launch out of bounds.
+    let text = std::fs::read_to_string(desk.path("r/launch.toml")).unwrap();
+    assert!(text.contains("bytes = 1048576\n"), "{text}");
 }
 
 #[test]
