@@ -58,7 +58,7 @@ pub trait Backend: Send + Sync {
         Vec::from_iter(failure.map(|why| Diagnosis::new(Severity::Note, why.clone())))
     }
 
-    /// Keeps these addresses free for [`Device::allocate_at`], ahead of [`Backend::open`]. False if something of
+    /// Keeps these addresses free for `Device::allocate_at`, ahead of [`Backend::open`]. False if something of
     /// this process is in their way, which need not be so in a new one.
     fn reserve(&self, _regions: &[Region]) -> bool {
         true
