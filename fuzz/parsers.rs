@@ -60,10 +60,10 @@ fn exercise(image: &Image) {
         for param in &kernel.params {
             assert!(param.offset + param.size <= kernel.argument_bytes);
         }
+        // A tensor map's example is followed by a flag for its buffer.
+        let words = example_arguments(kernel, kernel.user_params(), 64);
         assert_eq!(
-            example_arguments(kernel, kernel.user_params(), 64)
-                .matches(' ')
-                .count(),
+            words.matches(' ').count() - 2 * words.matches(" --buffer ").count(),
             kernel.user_params().len()
         );
         if let Some(found) = occupancy(image.target.arch(), &kernel.usage(), 256, 1024) {
