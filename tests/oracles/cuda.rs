@@ -52,7 +52,7 @@ pub fn trials() -> Vec<Trial> {
             let test = move || compile(source, compiler, flags).map(|ptx| check(source, &ptx));
             trials.push(trial(
                 format!("cuda::{source}::{build}"),
-                "nvcc",
+                "cuda-toolkit",
                 is_present,
                 test,
             ));
@@ -61,7 +61,7 @@ pub fn trials() -> Vec<Trial> {
     let blame = || compile("groups", "nvcc", "-arch=sm_75 -lineinfo").map(|ptx| check_blame(&ptx));
     trials.push(trial(
         "cuda::a_headers_fault_has_the_users_line",
-        "nvcc",
+        "cuda-toolkit",
         TOOLKIT.is_some(),
         blame,
     ));
