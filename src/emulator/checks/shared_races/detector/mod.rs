@@ -3,35 +3,27 @@
 //! Each word remembers its last accesses and when they happened, and the `clocks` say which of those are ordered
 //! before the next. The lanes of one wave have checks of their own.
 
+mod ordering;
+mod verdict;
+
 use super::backlog::{Deferred, Release};
-use super::clocks::{Clocks, is_tracker};
+use super::clocks::Clocks;
 use super::history::{AGENTS, Event, Kind, MAX_WAVES, Word};
 use super::openmp::Runtime;
 use crate::emulator::checks::fences::Fences;
 use crate::emulator::checks::gates::Gates;
-use crate::emulator::checks::race_evidence::report::{Fault, Party, Reporter};
+use crate::emulator::checks::race_evidence::report::Reporter;
 use crate::emulator::checks::race_evidence::touch::Touch;
-use crate::emulator::checks::waits::report::{Unawaited, unawaited};
 use crate::emulator::engine::access::{Access, Order, Purpose, Transfer};
 use crate::emulator::engine::checks::SharedAccess;
 use crate::emulator::engine::dispatch::Dispatch;
 use crate::emulator::engine::memory::SHARED_APERTURE;
 use crate::emulator::engine::row::lanes;
-use crate::emulator::engine::synchronisation::{Synchronisation, Tracker};
+use crate::emulator::engine::synchronisation::Tracker;
 use crate::emulator::engine::wave::Half;
+use ordering::Lock;
 use std::collections::HashMap;
 use std::ops::Range;
-
-/// Bounds the memory that a group spends on remembering its atomic operations.
-const MAX_LOCKS: usize = 1 << 16;
-
-/// What atomic operations have left at one address.
-#[derive(Default)]
-struct Lock {
-    released: Vec<u64>,
-    /// The waves that swapped it, as bits. A plain store by one of them is an unlock.
-    takers: u32,
-}
 
 /// What belongs to a group's shared memory, whichever group of the cluster comes to it.
 #[derive(Default)]
@@ -91,86 +83,12 @@ impl Detector {
         self.forget_fences();
     }
 
-    pub fn fence(&mut self, waves: u32) {
-        if let Some(fences) = &mut self.fences {
-            let time = self.clocks.tick();
-            lanes(waves).for_each(|wave| fences.add(wave, time));
-        }
-    }
-
-    #[inline(always)]
-    pub fn forget_fences(&mut self) {
-        self.fences.iter_mut().for_each(Fences::clear);
-        self.has_flags = false;
-    }
-
-    /// Finds the plain reads that only a flag or a lock puts after another wave's write, with no fence between.
-    #[inline(never)]
-    fn find_unfenced(&self, touch: &Touch, reporter: &mut Reporter) {
-        let (Some(fences), known) = (&self.fences, self.clocks.known(touch.wave)) else {
-            return;
-        };
-        for lane in lanes(touch.active) {
-            for (word, bytes) in words_of(touch.offsets[lane] as usize, touch.op.bytes) {
-                let [write, _] = self.shadow.words[word].history_of(bytes.start).writes.0;
-                let flag = known[usize::from(write.agent)];
-                let is_unfenced = |writer: usize| {
-                    writer != touch.wave && !fences.lie_between(writer, write.time, flag)
-                };
-                if write.time < flag
-                    && !self.clocks.is_behind_barrier(&write)
-                    && self.clocks.wave_of(write.agent).is_some_and(is_unfenced)
-                {
-                    let bytes = (4 * word + bytes.start) as u64..(4 * word + bytes.end) as u64;
-                    let other = party(&self.clocks, self.entry, write);
-                    reporter.racing_read(&touch.only(1 << lane), bytes, other, Fault::Unfenced);
-                }
-            }
-        }
-    }
-
     /// See [`Checks::swap_shared`](crate::emulator::engine::checks::Checks::swap_shared).
     pub fn swap_with(&mut self, peer: &mut Self) {
         std::mem::swap(&mut self.shadow, &mut peer.shadow);
         // Waves of the two may share a number, and then time must not run backwards between them.
         let now = self.clocks.now.max(peer.clocks.now);
         (self.clocks.now, peer.clocks.now) = (now, now);
-    }
-
-    pub fn pass(&mut self, event: Synchronisation) {
-        self.fence(event.releasing());
-        let (clocks, gates) = (&mut self.clocks, &mut self.shadow.gates);
-        match event {
-            Synchronisation::Arrive(gate, waves) => {
-                lanes(waves).for_each(|wave| clocks.release(wave, clocks.now, gates.filling(gate)));
-            }
-            Synchronisation::Deliver(tracker, gate, waves) => {
-                lanes(waves).for_each(|wave| clocks.deliver(wave, tracker, gates.filling(gate)));
-            }
-            Synchronisation::Complete(gate) => gates.complete(gate),
-            Synchronisation::Leave(gate, waves) => {
-                let released = gates.last_complete(gate).map_or(&[][..], Vec::as_slice);
-                lanes(waves).for_each(|wave| clocks.acquire(wave, released));
-            }
-            Synchronisation::Commit(queue, waves) => {
-                lanes(waves).for_each(|wave| clocks.commit(wave, queue));
-            }
-            Synchronisation::Wait {
-                queue,
-                left,
-                wave,
-                team,
-            } => clocks.wait(wave, queue, left, team),
-        }
-    }
-
-    pub fn arrive(&mut self, wave: usize) {
-        self.clocks.arrive(wave);
-        self.barriers[wave] = self.barriers[wave].wrapping_add(1);
-    }
-
-    pub fn barriers(&self, wave: usize) -> u32 {
-        self.barriers[wave]
     }
 
     /// The access as an event of lane 0. `None` for the first load of a compare-and-swap loop, whose
@@ -309,44 +227,6 @@ impl Detector {
         }
     }
 
-    fn has_taken(&self, wave: usize, address: u64) -> bool {
-        self.shadow
-            .locks
-            .get(&address)
-            .is_some_and(|lock| lock.takers >> wave & 1 != 0)
-    }
-
-    /// Memory order is not in the instruction, so every atomic operation is taken to release.
-    pub fn synchronise(&mut self, release: Release, acquires: bool) {
-        let Release {
-            address,
-            time,
-            kind,
-            ..
-        } = release;
-        let wave = usize::from(release.wave);
-        self.has_flags |= acquires && self.fences.is_some();
-        let is_new = match kind {
-            Kind::Atomic | Kind::Exchange => self.shadow.locks.len() < MAX_LOCKS,
-            // Few plain stores set a flag, so they get only a small share of the table.
-            Kind::Write => self.shadow.locks.len() < MAX_LOCKS / 16,
-            Kind::Read | Kind::Poll => false,
-        };
-        let lock = match is_new {
-            true => Some(self.shadow.locks.entry(address).or_default()),
-            false => self.shadow.locks.get_mut(&address),
-        };
-        let Some(lock) = lock else { return };
-        if acquires {
-            self.clocks.acquire(wave, &lock.released);
-        }
-        if kind != Kind::Poll {
-            self.clocks.release(wave, time, &mut lock.released);
-        }
-        lock.takers |= u32::from(kind == Kind::Exchange) << wave;
-        self.shadow.has_takers |= lock.takers != 0 && address >= SHARED_APERTURE;
-    }
-
     /// Records the lanes that read or write whole words, with no atomic operation in their past
     /// and nothing to report. That is nearly all of them; the others are given back.
     fn record_orderly(&mut self, access: &SharedAccess, mut event: Event) -> u32 {
@@ -379,91 +259,6 @@ impl Detector {
             }
         }
         left
-    }
-
-    /// The store that set a flag is taken to have been a release.
-    fn acquire_from_writer(&mut self, wave: usize, address: usize) {
-        let history = self.shadow.words[address / 4].history_of(address % 4);
-        let [write, _] = history.writes.0;
-        if write.time > self.clocks.group_start {
-            self.clocks.acquire_write(wave, &write);
-        }
-    }
-
-    /// `touch` has one lane, and `bytes` are those of `word` that it touches.
-    #[inline(always)]
-    fn visit(
-        &mut self,
-        touch: &Touch,
-        word: usize,
-        bytes: Range<usize>,
-        event: Event,
-        reporter: &mut Reporter,
-    ) {
-        let known = self.clocks.known(touch.wave);
-        let addresses =
-            |bytes: Range<usize>| (4 * word + bytes.start) as u64..(4 * word + bytes.end) as u64;
-        let is_whole = bytes.len() == 4 && self.shadow.words[word].bytes.is_none();
-        let is_silent =
-            event.kind == Kind::Write && touch.changes(addresses(bytes.clone())).next().is_none();
-        let (publishes, mut reported) = (self.runtime.publishes(touch), [0; 4]);
-        for (history, byte) in self.shadow.words[word].histories(bytes) {
-            let conflicts = history.conflicts(event, known, is_silent);
-            history.record(event, is_silent);
-            for (earlier, reported) in conflicts.into_iter().zip(&mut reported) {
-                let Some(earlier) = earlier else { continue };
-                // A narrow atomic operation exchanges its neighbours too, and leaves them as they were.
-                let kinds = [event.kind, earlier.kind];
-                if !is_whole && kinds.contains(&Kind::Read) && kinds.contains(&Kind::Exchange) {
-                    continue;
-                }
-                if publishes && earlier.kind == Kind::Read {
-                    continue;
-                }
-                let other = party(&self.clocks, self.entry, earlier);
-                let racing = addresses(byte..if is_whole { 4 } else { byte + 1 });
-                let tracker = self.shadow.trackers.get(usize::from(earlier.agent));
-                let missing = tracker
-                    .copied()
-                    .flatten()
-                    .and_then(|tracker| match tracker {
-                        Tracker::Gate(address) => Some(Unawaited::Gate(address)),
-                        Tracker::Queue(_) if other.group != reporter.group => None,
-                        Tracker::Queue(queue) => {
-                            let needed = (self.clocks).needed(
-                                other.thread / self.wave_size,
-                                queue,
-                                &earlier,
-                            );
-                            Some(Unawaited::Batch(queue, needed?))
-                        }
-                    });
-                let reader =
-                    (self.clocks.wave_of(earlier.agent)).filter(|_| earlier.kind == Kind::Read);
-                // Only a value that goes to one of the group's registers can be shown not to matter.
-                if let Some(missing) = missing {
-                    let describe = |this| unawaited(racing.start, this, other, missing);
-                    reporter.missing_wait(touch, other.pc, describe);
-                } else if event.kind == Kind::Read && !is_tracker(event.agent) {
-                    reporter.racing_read(touch, racing, other, Fault::Unordered);
-                } else if let Some(wave) = reader {
-                    let has_arrived = self.clocks.has_arrived_since(wave, earlier.time);
-                    let barriers = self.barriers[wave].wrapping_sub(has_arrived.into());
-                    reporter.overtaken_read(touch, racing, other, (barriers, u32::MAX));
-                } else if std::mem::replace(reported, earlier.time) != earlier.time {
-                    reporter.racing_write(touch, racing, other, Fault::Unordered);
-                }
-            }
-        }
-    }
-}
-
-fn party(clocks: &Clocks, entry: u64, event: Event) -> Party {
-    Party {
-        group: clocks.group_of(event.agent),
-        thread: event.thread.into(),
-        pc: entry.wrapping_add_signed(event.pc.into()),
-        verb: event.kind.verb(),
     }
 }
 
