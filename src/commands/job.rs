@@ -105,6 +105,12 @@ impl Flags<'_> {
         })
     }
 
+    /// The launches of a recording, with none of the flags that would change them.
+    pub fn as_recorded(&self, path: &Path) -> Result<Request> {
+        let document = Document::open(path)?.context("the recording is gone")?;
+        Reader::of(&document, &Point::default()).request(self.run)
+    }
+
     /// What `--against` or its key names, which is a device unless a file has that name.
     fn against(
         &self,
@@ -146,9 +152,7 @@ impl Flags<'_> {
             (None, Some(document)) => {
                 let reader = Reader {
                     named: other,
-                    document: Some(&document),
-                    keys: &document.keys,
-                    point: reader.point,
+                    ..Reader::of(&document, reader.point)
                 };
                 self.with_launches_of(&reader, main)
             }

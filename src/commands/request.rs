@@ -32,7 +32,17 @@ pub fn choice<T: ValueEnum>(text: &str) -> Result<T, String> {
     T::from_str(text, false).map_err(|_| format!("`{text}` is none of {}", words.join(", ")))
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    /// For the keys of a launch file alone.
+    pub fn of(document: &'a Document, point: &'a Point) -> Self {
+        Self {
+            named: &document.path,
+            document: Some(document),
+            keys: &document.keys,
+            point,
+        }
+    }
+
     pub fn text(&self, value: &Value) -> String {
         self.point.substitute(&value.text)
     }
@@ -223,6 +233,8 @@ impl Reader<'_> {
             as_recorded: AsRecorded {
                 block: is_recorded(&keys.block),
                 shared: is_recorded(&keys.dyn_shared),
+                all_keys: (recorded.and(self.document))
+                    .is_some_and(|document| document.keys.launches[position] == *keys),
             },
             clauses: Clauses {
                 num_teams: self.value("num-teams", &keys.num_teams, &count)?,

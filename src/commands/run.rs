@@ -4,15 +4,27 @@ use super::job::Flags;
 use crate::cli::bench::TimingArgs;
 use crate::cli::run::RunArgs;
 use crate::error::Exit;
-use crate::launch::sweep::{self, Point, Row, Sweep, SweepOutcome};
-use crate::launch::{Baseline, Outcome};
+use crate::launch::sweep::{self, Point, Row, Sweep, SweepOutcome, WorkQueue};
+use crate::launch::{Baseline, Outcome, spoil};
 use crate::report::{Console, Report, csv, progress};
 use crate::worker::Parent;
 use anyhow::Result;
+use serde::Deserialize;
 use signal_hook::consts::SIGINT;
+
+/// What this process is for, if it is a worker.
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Task {
+    Sweep(WorkQueue),
+    Spoil(spoil::Task),
+}
 
 pub fn execute(args: &RunArgs, timing: Option<&TimingArgs>, console: &Console) -> Result<Exit> {
     let flags = Flags { run: args, timing };
+    if let Some((parent, task)) = Parent::connect(console.duplicate_output()?)? {
+        return work(&flags, parent, task).map(|()| Exit::Fine);
+    }
     let as_csv = timing.is_some_and(|timing| timing.csv);
     if let Some(points) = flags.points().transpose() {
         return (points.and_then(|points| run_sweep(&flags, &points, as_csv, console)))
@@ -45,6 +57,22 @@ pub fn execute(args: &RunArgs, timing: Option<&TimingArgs>, console: &Console) -
     Ok(exit)
 }
 
+fn work(flags: &Flags, parent: Parent, task: Task) -> Result<()> {
+    match task {
+        Task::Sweep(queue) => {
+            let sweep = Sweep {
+                points: &flags.points()?.unwrap_or_default(),
+                job_at: &|point| flags.job_at(point),
+            };
+            sweep::work(sweep, parent, queue)
+        }
+        Task::Spoil(task) => {
+            let recording = flags.as_recorded(task.recording());
+            spoil::work(task, recording, &parent)
+        }
+    }
+}
+
 fn read_baseline(timing: Option<&TimingArgs>, points: &[Point]) -> Result<Option<Baseline>> {
     let read = |args: &TimingArgs| {
         Some(Baseline::read(
@@ -66,9 +94,6 @@ fn run_sweep(flags: &Flags, points: &[Point], as_csv: bool, console: &Console) -
         points,
         job_at: &|point| flags.job_at(point),
     };
-    if let Some((parent, queue)) = Parent::connect(console.duplicate_output()?)? {
-        return sweep::work(sweep, parent, queue).map(|()| Exit::Fine);
-    }
     let baseline = read_baseline(flags.timing, sweep.points)?;
     let mut outcome = sweep::supervise(sweep, |done, total| progress::draw(done, total, "points"))?;
     if let Some(baseline) = baseline {

@@ -7,9 +7,10 @@
 use super::parallel::{PIECE_BYTES, in_order};
 use super::source::{Source, file_error};
 use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
 use std::cell::RefCell;
 use std::fs::File;
-use std::io::Write;
+use std::io::{Cursor, Write};
 use std::path::{Path, PathBuf};
 use zstd::bulk::{Compressor, Decompressor};
 
@@ -26,7 +27,7 @@ pub enum Unit {
     Block = 4096,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct Entry {
     address: u64,
     bytes: u32,
@@ -58,85 +59,79 @@ impl Entry {
     fn end(&self) -> u64 {
         self.address.saturating_add(self.bytes.into())
     }
+
+    /// The same entry, once so many bytes have been put ahead of its frame.
+    fn behind(&self, bytes: u64) -> Self {
+        let offset = self.offset + bytes;
+        Self { offset, ..*self }
+    }
 }
 
 fn mask_bytes(stretch: usize, unit: usize) -> usize {
     stretch.div_ceil(unit).div_ceil(8)
 }
 
-pub struct ChangesWriter {
-    file: File,
-    unit: usize,
-    length: u64,
+/// Packed stretches, in memory.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Frames {
+    bytes: Vec<u8>,
     entries: Vec<Entry>,
 }
 
-impl ChangesWriter {
-    pub fn new(mut file: File, unit: Unit) -> Result<Self> {
-        let header = [*MAGIC, (unit as u64).to_le_bytes()];
-        file.write_all(header.as_flattened()).map_err(file_error)?;
-        Ok(Self {
-            file,
-            unit: unit as usize,
-            length: HEADER_BYTES,
-            entries: Vec::new(),
-        })
+impl Frames {
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
     }
 
-    /// Stores what turns `old`, or zeros without it, into `new`, on all cores. Calls may come in any order, but
-    /// must not overlap.
-    pub fn add(&mut self, address: u64, old: Option<&[u8]>, new: &[u8]) -> Result<()> {
-        static ZEROS: [u8; STRETCH_BYTES] = [0; STRETCH_BYTES];
-        ensure!(
-            old.is_none_or(|old| old.len() == new.len()),
-            "the two states of the memory at {address:#x} differ in length"
-        );
-        let unit = self.unit;
-        let pack = |(start, piece): (usize, &[u8]), packer: &mut Packer| {
-            let mut frames = Vec::new();
-            for (at, new) in (start..)
-                .step_by(STRETCH_BYTES)
-                .zip(piece.chunks(STRETCH_BYTES))
-            {
-                let old = &old.map_or(&ZEROS[..], |old| &old[at..])[..new.len()];
-                if old != new {
-                    frames.push((at, new.len(), packer.pack(old, new, unit)?));
-                }
-            }
-            Ok(frames)
-        };
-        let pieces = (0..).step_by(PIECE_BYTES).zip(new.chunks(PIECE_BYTES));
-        in_order(pieces.map(Ok), pack, |frames| {
-            for (at, bytes, frame) in frames {
-                self.file.write_all(&frame).map_err(file_error)?;
-                self.entries.push(Entry {
-                    address: address + at as u64,
-                    bytes: bytes as u32,
-                    offset: self.length,
-                    frame_bytes: frame.len() as u32,
-                });
-                self.length += frame.len() as u64;
-            }
-            Ok(())
-        })
-    }
-
-    pub fn finish(mut self) -> Result<()> {
-        self.entries.sort_by_key(|entry| entry.address);
-        let mut index: Vec<_> = self.entries.iter().flat_map(Entry::encode).collect();
-        index.extend((self.entries.len() as u64).to_le_bytes());
-        self.file.write_all(&index).map_err(file_error)
+    pub fn append(&mut self, next: &Self) {
+        let length = self.bytes.len() as u64;
+        (self.entries).extend(next.entries.iter().map(|entry| entry.behind(length)));
+        self.bytes.extend(&next.bytes);
     }
 }
 
+/// Scratch space for one thread.
 #[derive(Default)]
-struct Packer {
+pub struct Packer {
     compressor: Option<Compressor<'static>>,
     plain: Vec<u8>,
 }
 
 impl Packer {
-    fn pack(&mut self, old: &[u8], new: &[u8], unit: usize) -> Result<Vec<u8>> {
+    /// Adds to `frames` what turns `old`, or zeros without it, into `new`. Both are the memory from `address` on.
+    pub fn pack(
+        &mut self,
+        unit: Unit,
+        address: u64,
+        old: Option<&[u8]>,
+        new: &[u8],
+        frames: &mut Frames,
+    ) -> Result<()> {
+        static ZEROS: [u8; STRETCH_BYTES] = [0; STRETCH_BYTES];
+        for (at, new) in (0..).step_by(STRETCH_BYTES).zip(new.chunks(STRETCH_BYTES)) {
+            let old = &old.map_or(&ZEROS[..], |old| &old[at..])[..new.len()];
+            if old != new {
+                let offset = frames.bytes.len() as u64;
+                let frame_bytes = self.pack_stretch(old, new, unit as usize, &mut frames.bytes)?;
+                frames.entries.push(Entry {
+                    address: address + at as u64,
+                    bytes: new.len() as u32,
+                    offset,
+                    frame_bytes: frame_bytes as u32,
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// Appends a frame to `out`, and gives its length.
+    fn pack_stretch(
+        &mut self,
+        old: &[u8],
+        new: &[u8],
+        unit: usize,
+        out: &mut Vec<u8>,
+    ) -> Result<usize> {
         self.plain.clear();
         self.plain.resize(mask_bytes(new.len(), unit), 0);
         for (index, (old, new)) in old.chunks(unit).zip(new.chunks(unit)).enumerate() {
@@ -153,7 +148,61 @@ impl Packer {
                 none.insert(compressor)
             }
         };
-        Ok(compressor.compress(&self.plain)?)
+        let end = out.len() as u64;
+        out.reserve(zstd::compress_bound(self.plain.len()));
+        let mut out = Cursor::new(out);
+        out.set_position(end);
+        Ok(compressor.compress_to_buffer(&self.plain, &mut out)?)
+    }
+}
+
+pub struct ChangesWriter {
+    file: File,
+    unit: Unit,
+    length: u64,
+    entries: Vec<Entry>,
+}
+
+impl ChangesWriter {
+    pub fn new(mut file: File, unit: Unit) -> Result<Self> {
+        let header = [*MAGIC, (unit as u64).to_le_bytes()];
+        file.write_all(header.as_flattened()).map_err(file_error)?;
+        Ok(Self {
+            file,
+            unit,
+            length: HEADER_BYTES,
+            entries: Vec::new(),
+        })
+    }
+
+    /// Stores what turns `old`, or zeros without it, into `new`, on all cores. Calls may come in any order, but
+    /// must not overlap.
+    pub fn add(&mut self, address: u64, old: Option<&[u8]>, new: &[u8]) -> Result<()> {
+        ensure!(
+            old.is_none_or(|old| old.len() == new.len()),
+            "the two states of the memory at {address:#x} differ in length"
+        );
+        let unit = self.unit;
+        let pack = |(at, new): (usize, &[u8]), packer: &mut Packer| {
+            let (old, mut frames) = (old.map(|old| &old[at..]), Frames::default());
+            (packer.pack(unit, address + at as u64, old, new, &mut frames)).map(|()| frames)
+        };
+        let pieces = (0..).step_by(PIECE_BYTES).zip(new.chunks(PIECE_BYTES));
+        in_order(pieces.map(Ok), pack, |frames| self.append(&frames))
+    }
+
+    fn append(&mut self, frames: &Frames) -> Result<()> {
+        self.file.write_all(&frames.bytes).map_err(file_error)?;
+        (self.entries).extend(frames.entries.iter().map(|entry| entry.behind(self.length)));
+        self.length += frames.bytes.len() as u64;
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        self.entries.sort_by_key(|entry| entry.address);
+        let mut index: Vec<_> = self.entries.iter().flat_map(Entry::encode).collect();
+        index.extend((self.entries.len() as u64).to_le_bytes());
+        self.file.write_all(&index).map_err(file_error)
     }
 }
 
@@ -185,6 +234,17 @@ impl Changes {
         };
         changes.read_index().with_context(|| changes.damaged())?;
         Ok(changes)
+    }
+
+    /// `frames` must have been packed in words, and must not overlap.
+    pub fn of(Frames { bytes, mut entries }: Frames) -> Self {
+        entries.sort_by_key(|entry| entry.address);
+        Self {
+            path: PathBuf::new(),
+            source: Source::Memory(bytes),
+            unit: Unit::Word as usize,
+            entries,
+        }
     }
 
     /// The address and the bytes of each.

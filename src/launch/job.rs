@@ -2,7 +2,7 @@
 
 use super::bind::buffer::Buffer;
 use super::execute::benchmark::Side;
-use super::execute::context::Context;
+use super::execute::context::{Context, Spoils};
 use super::execute::instance::Instance;
 use super::execute::statistics::Sampling;
 use super::execute::timing::{self, Candidate, Progress};
@@ -10,6 +10,7 @@ use super::execute::transfer;
 use super::outcome::{Counterpart, Outcome, Status};
 use super::plan::Plan;
 use super::request::Request;
+use super::spoil;
 use super::verify::compare::{self, Comparer, Outputs};
 use super::verify::readback::{covered_mismatches, read_back};
 use super::verify::{evidence, save, stopped};
@@ -118,7 +119,12 @@ impl Checker<'_> {
             .map(|other| self.context.validate(other, Some(&validated.buffers)));
         let other_validated = other_validated.transpose().context("--against")?;
         save::probe_all(&job.request)?;
-        let plan = self.context.plan(&job.request, validated, None)?;
+        let sides = (&job.request, job.against.as_ref());
+        let spoils = match job.dry_run {
+            true => Ok(Vec::new()),
+            false => spoil::find(self.context, sides, &validated.buffers),
+        };
+        let mut plan = self.context.plan(&job.request, validated, None)?;
         if job.sampling.is_some() && plan.choice.device.is_emulated() {
             let why = plan
                 .choice
@@ -132,7 +138,7 @@ impl Checker<'_> {
         }
         let other = (job.against.as_ref().zip(other_validated))
             .map(|(other, validated)| self.context.plan(other, validated, Some(&plan.buffers)));
-        let other = other.transpose().context("--against")?;
+        let mut other = other.transpose().context("--against")?;
         self.outcome.describe(&plan);
         if job.repeat > 1 && job.request.tolerance != Tolerance::default() {
             let note = "the runs are compared with one another within the tolerance, not exactly";
@@ -144,18 +150,7 @@ impl Checker<'_> {
         if job.dry_run {
             return Ok(None);
         }
-        self.launch_all(&plan, other.as_ref())?;
-        if self.outcome.status == Status::Ok
-            && self.outcome.result_checked
-            && [&plan]
-                .into_iter()
-                .chain(&other)
-                .any(Plan::has_another_build)
-        {
-            let changed = self.outcome.buffers.iter().map(|buffer| buffer.changed);
-            let warning = evidence::unproven_outputs(&plan, changed);
-            self.outcome.warnings.extend(warning);
-        }
+        self.launch_spoilt(&mut plan, other.as_mut(), spoils)?;
         let sampling = job
             .sampling
             .clone()
@@ -212,6 +207,29 @@ impl Checker<'_> {
         );
         let note = "both sides of --against are the same code on the same device";
         self.outcome.notes.push(note.into());
+        Ok(())
+    }
+
+    /// Launches with a recording's results spoilt. The plans are left as they were, to be timed as the program ran.
+    fn launch_spoilt(
+        &mut self,
+        main: &mut Plan,
+        mut other: Option<&mut Plan>,
+        spoils: Spoils,
+    ) -> Result<()> {
+        for plan in [&mut *main].into_iter().chain(other.as_deref_mut()) {
+            plan.spoil(spoils.as_deref().unwrap_or_default())?;
+        }
+        self.outcome.notes.extend(evidence::spoilt_results(main));
+        self.launch_all(main, other.as_deref())?;
+        if let Err(why) = spoils
+            && self.outcome.status == Status::Ok
+        {
+            let changed = self.outcome.buffers.iter().map(|buffer| buffer.changed);
+            let warning = evidence::unproven_outputs(main, changed, &why);
+            self.outcome.warnings.extend(warning);
+        }
+        [main].into_iter().chain(other).for_each(Plan::unspoil);
         Ok(())
     }
 

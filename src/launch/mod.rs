@@ -1,8 +1,8 @@
 //! From a request to a plan, and from a plan to an outcome.
 //!
 //! Each module imports only those before it: `variables`, `tensor_map`, `blob`, `file`, `request`, `openmp`; the four
-//! stages `bind`, `plan`, `execute` and `verify`; and `summary`, `outcome`, `job`, `sweep`, `baseline` and
-//! `description`, which drive them.
+//! stages `bind`, `plan`, `execute` and `verify`; and `summary`, `outcome`, `spoil`, `job`, `sweep`, `baseline`
+//! and `description`, which drive them.
 //!
 //! A `Context` lasts as long as the process, and a [`Job`] for one command or one point of a sweep.
 //! Each side of a job has a plan, and each run of a plan has an instance of it on the device.
@@ -18,6 +18,7 @@ pub mod openmp;
 mod outcome;
 mod plan;
 mod request;
+pub mod spoil;
 mod summary;
 pub mod sweep;
 mod tensor_map;

@@ -105,6 +105,8 @@ impl LaunchRequest {
 pub struct AsRecorded {
     pub block: bool,
     pub shared: bool,
+    /// No flag has taken the place of any of the launch's keys, or added one.
+    pub all_keys: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -19,7 +19,7 @@ use std::process::{Command, Stdio};
 pub enum Verdict {
     Matched,
     Differed,
-    /// The launch changed no byte in the program, so a match shows nothing.
+    /// The launch changed no byte in the program and was not seen to write any, so a match shows nothing.
     Unchanged,
     Failed,
 }

@@ -56,8 +56,8 @@ impl Report for Summary {
                     format!("replay: DIFFERED from the program; see `offload run {path}`")
                 }
                 Verdict::Unchanged => format!(
-                    "replay: shows nothing, since the launch changed no byte in the program. Its output may have \
-                     been there already: try another --nth, or `offload run {path} --poison NAME`"
+                    "replay: shows nothing, since the launch changed no byte in the program, and was not seen to \
+                     write any. Try another --nth, or `offload run {path} --poison NAME`"
                 ),
                 Verdict::Failed if replay.went_as_in_program => {
                     format!("replay: the kernel does not finish here either; see `offload run {path}`")

@@ -124,7 +124,7 @@ static const struct Code {
 } CODES[] = {
     {"add", add, {8, 4}},  {"add_one", add_one, {8}}, {"scale", scale, {8}},
     {"gather", gather, {8}}, {"unpack", unpack, {9}},   {"unmask", unmask, {8, 8}},
-    {"wait_for_host", wait_for_host, {8}},
+    {"pick", pick, {8, 8}},  {"wait_for_host", wait_for_host, {8}},
 };
 
 // Also a library's kernel, which then has a function as its twin.

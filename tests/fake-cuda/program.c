@@ -111,6 +111,7 @@ static void take_step(char *step, const char *value) {
     STEP("scale") launch("scale", &x, NULL);
     STEP("fault") launch("add_one", &(void *){(void *)8}, NULL);
     STEP("unmask") launch("unmask", &x, &(size_t){~(size_t)numbers(256)});
+    STEP("pick") launch("pick", &(void *){numbers(256)}, &x);
     STEP("graph") graph(value);
     STEP("unpack") {
         char packed[9] = {5};

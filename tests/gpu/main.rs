@@ -38,6 +38,7 @@ fn main() -> ExitCode {
     for (need, present, tests) in [
         ("cuda", has_gpu, scenarios::launch::ALL),
         ("cuda", has_gpu, scenarios::launch_files::ALL),
+        ("cuda", has_gpu, scenarios::spoilt::ALL),
         ("cuda", has_gpu, scenarios::guards::ALL),
         ("cuda", has_gpu, scenarios::driver_calls::ALL),
         ("cuda", has_gpu, driver::ANY_GPU),

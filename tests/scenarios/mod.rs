@@ -38,6 +38,7 @@ pub mod launch;
 pub mod launch_files;
 pub mod openmp;
 pub mod services;
+pub mod spoilt;
 pub mod tensor_maps;
 
 pub struct Rig<'a> {

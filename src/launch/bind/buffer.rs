@@ -1,7 +1,7 @@
 //! The user's buffers, and what is to become of each after the launch.
 
 use super::syntax::Arrays;
-use crate::data::{Array, Tolerance, shape_text};
+use crate::data::{Array, Changes, Tolerance, shape_text};
 use crate::launch::file::Recorded;
 use crate::launch::request::Request;
 use crate::text::some_of;
@@ -42,6 +42,8 @@ pub struct RecordedBuffer {
     pub is_raw: bool,
     /// Set if it should end as it did in this recording.
     pub reference: Option<Arc<Recorded>>,
+    /// Its recorded contents, while results that they hold already are spoilt in [`Buffer::array`].
+    pub unspoilt: Option<Arc<Array>>,
 }
 
 impl Buffer {
@@ -97,6 +99,34 @@ impl Buffer {
     pub fn reference(&self) -> Option<(&Recorded, u64)> {
         let recorded = self.recorded.as_ref()?;
         Some((recorded.reference.as_deref()?, recorded.address))
+    }
+
+    /// False only if it is no part of a recording, or none of the changes is to it.
+    pub fn is_touched_by(&self, changes: &Changes) -> bool {
+        (self.recorded.as_ref()).is_some_and(|it| changes.may_touch(it.address, self.array.bytes()))
+    }
+
+    pub fn is_spoilt(&self) -> bool {
+        (self.recorded.as_ref()).is_some_and(|it| it.unspoilt.is_some())
+    }
+
+    /// Makes it start with these changes to the recording's contents, unless it starts as poison.
+    pub fn spoil(&mut self, recorded: &Recorded, spoils: &[Arc<Changes>]) -> Result<()> {
+        let mut data = vec![recorded.before.clone()];
+        data.extend(spoils.iter().filter(|it| self.is_touched_by(it)).cloned());
+        let is_wanted = data.len() > 1 && !self.array.is_poisoned();
+        if let Some(own) = self.recorded.as_mut().filter(|_| is_wanted) {
+            let (element, shape) = (self.array.element, self.array.shape.clone());
+            let spoilt = Array::recorded(element, shape, data, own.address)?;
+            own.unspoilt = Some(std::mem::replace(&mut self.array, spoilt.into()));
+        }
+        Ok(())
+    }
+
+    pub fn unspoil(&mut self) {
+        if let Some(array) = self.recorded.as_mut().and_then(|it| it.unspoilt.take()) {
+            self.array = array;
+        }
     }
 
     pub fn is_checked(&self) -> bool {
@@ -279,7 +309,7 @@ fn refuse_tolerance_on_bytes(buffers: &[Buffer], request: &Request) -> Result<()
     };
     let is_result = |buffer: &&Buffer| match &buffer.recorded {
         _ if buffer.is_ignored || buffer.expected.is_some() => !buffer.is_ignored,
-        Some(it) => recorded.after.may_touch(it.address, buffer.array.bytes()),
+        Some(_) => buffer.is_touched_by(&recorded.after),
         None => true,
     };
     let results: Vec<_> = buffers.iter().filter(is_result).collect();

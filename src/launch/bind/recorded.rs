@@ -313,6 +313,7 @@ impl<'a> Cutter<'a> {
                 address,
                 is_raw,
                 reference: None,
+                unspoilt: None,
             }),
             ..Buffer::new(name, array)
         }))

@@ -4,6 +4,7 @@ use super::instance::Instance;
 use super::transfer::Snapshot;
 use crate::backends::select::{self, Choice, Selector};
 use crate::backends::{Device, DeviceInfo, ModuleId};
+use crate::data::Changes;
 use crate::finding::Completion;
 use crate::image::Image;
 use crate::launch::bind::buffer::Buffer;
@@ -16,6 +17,7 @@ use anyhow::Result;
 use std::collections::hash_map::{Entry, HashMap};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 
 /// A launch's file and kernel.
 type Source = (PathBuf, Option<String>);
@@ -25,6 +27,9 @@ type Key = (Vec<Source>, Option<Selector>);
 
 /// Each distinct source of a request, opened.
 type Files = Vec<(Source, KernelFile)>;
+
+/// Changes that spoil the results which a recording holds already, or why its build could not show them.
+pub type Spoils = Result<Vec<Arc<Changes>>, String>;
 
 /// A request that has passed the checks which need no driver.
 pub struct Validated {
@@ -38,6 +43,8 @@ pub struct Context {
     devices: HashMap<String, OpenDevice>,
     functions: Vec<(Key, Choice, Vec<Function>)>,
     pub arrays: Arrays,
+    /// By all that they depend on, so that a sweep's points share them.
+    pub spoils: HashMap<String, Spoils>,
     /// Whether a plan may run after another, so that the modules' variables must be put back.
     restores_variables: bool,
     /// Set after a fault or a time-out on a real GPU: nothing more can run in this process.

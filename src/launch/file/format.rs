@@ -66,7 +66,7 @@ pub struct LaunchFile {
     pub recording: Option<Recording>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Launch {
     pub file: Option<Value>,

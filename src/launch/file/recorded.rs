@@ -47,9 +47,7 @@ impl Recorded {
         };
         keys.memory.sort_by_key(|memory| memory.address.0);
         let addresses = check(&keys).with_context(|| document.path.display().to_string())?;
-        let (mut stretches, mut regions) = (0, all_regions(&keys));
-        regions.retain(|region| region.bytes > 0);
-        regions.sort_by_key(|region| region.address);
+        let (mut stretches, regions) = (0, all_regions(&keys));
         let mut changes = |file: &Value| {
             (document.input(&file.text))
                 .and_then(|path| Changes::open(&path))
@@ -132,6 +130,18 @@ impl Recorded {
         self.keys.memory.iter().map(Memory::region).collect()
     }
 
+    /// Those of all memory and variables, by rising address.
+    pub fn all_regions(&self) -> Vec<Region> {
+        all_regions(&self.keys)
+    }
+
+    /// Makes `bytes` so much of the memory from `address` on, as it was ahead of the launches.
+    pub fn read_before(&self, address: u64, length: usize, bytes: &mut Vec<u8>) -> Result<()> {
+        bytes.clear();
+        bytes.resize(length, 0);
+        self.before.apply(address, bytes)
+    }
+
     /// Of all memory and variables.
     pub fn bytes(&self) -> u64 {
         all_regions(&self.keys).iter().map(|it| it.bytes).sum()
@@ -168,9 +178,10 @@ impl Variable {
 
 fn all_regions(keys: &Recording) -> Vec<Region> {
     let variables = keys.variables.iter().map(Variable::region);
-    variables
-        .chain(keys.memory.iter().map(Memory::region))
-        .collect()
+    let mut regions = Vec::from_iter(variables.chain(keys.memory.iter().map(Memory::region)));
+    regions.retain(|region| region.bytes > 0);
+    regions.sort_by_key(|region| region.address);
+    regions
 }
 
 /// A frame has a checksum, but its entry has none. `regions` must rise.
@@ -188,17 +199,14 @@ fn check_covered(changes: &Changes, regions: &[Region]) -> Result<()> {
 
 /// Gives the address of each named buffer.
 fn check(keys: &Recording) -> Result<HashMap<String, u64>> {
-    let mut regions = all_regions(keys);
     let names: usize = keys.memory.iter().map(|it| it.buffers.len()).sum();
-    let parts = regions.len() + names;
+    let parts = keys.memory.len() + keys.variables.len() + names;
     ensure!(
         parts <= MAX_PARTS,
         "it has {parts} allocations, variables and buffers, and the limit is {MAX_PARTS}"
     );
-    regions.retain(|region| region.bytes > 0);
-    regions.sort_by_key(|region| region.address);
     let mut reached = 0;
-    for Region { address, bytes } in regions {
+    for Region { address, bytes } in all_regions(keys) {
         let what = || format!("the {} at {address:#x}", binary_size(bytes));
         ensure!(
             address.saturating_add(bytes) <= END_OF_ADDRESSES,

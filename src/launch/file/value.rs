@@ -57,7 +57,7 @@ impl Serialize for Value {
 
 /// The values of a flag that may be given many times: an array, or one string. Where they are `NAME=VALUE`, also
 /// a table.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Values<const ARE_PAIRS: bool>(pub Vec<Value>);
 
 pub type List = Values<false>;

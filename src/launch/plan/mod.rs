@@ -8,11 +8,11 @@ mod validate;
 
 pub use validate::validate;
 
-use super::bind::buffer::{self, Buffer};
+use super::bind::buffer::{self, Buffer, RecordedBuffer};
 use super::bind::kernel::Selected;
 use super::bind::recorded;
 use super::bind::syntax::Arrays;
-use super::blob::{Blob, Contents, RuntimeBuffers};
+use super::blob::{Blob, Contents, POINTER_BYTES, RuntimeBuffers};
 use super::file::{Recorded, Variable};
 use super::openmp::{self, TargetRegion};
 use super::request::{LaunchRequest, Request};
@@ -362,24 +362,27 @@ impl Plan {
         !uses.is_empty() && !uses.contains(&false)
     }
 
-    /// Whether some launch over a recording's memory is not from a recorded image.
-    pub fn has_another_build(&self) -> bool {
-        let is_other =
-            |recorded: &Recorded| self.steps.iter().any(|it| !recorded.has_image(&it.file));
-        self.recorded.as_deref().is_some_and(is_other)
+    /// Makes the recorded buffers start with these changes, until [`Self::unspoil`].
+    pub fn spoil(&mut self, spoils: &[Arc<Changes>]) -> Result<()> {
+        let Some(recorded) = &self.recorded else {
+            return Ok(());
+        };
+        (self.buffers.iter_mut()).try_for_each(|buffer| buffer.spoil(recorded, spoils))
     }
 
-    /// Whether a parameter that points to `const` gets this recorded buffer.
-    pub fn is_passed_as_const(&self, buffer: &Buffer) -> bool {
-        let address = (buffer.recorded.as_ref()).map(|it| it.address.to_le_bytes());
-        let has_it = |step: &Step| {
-            let mut offsets = step.kernel().params.iter().map(|it| it.offset as usize);
-            offsets.any(|offset| {
-                step.arguments.bytes[offset..].first_chunk() == address.as_ref()
-                    && points_to_const(step.kernel(), offset)
-            })
-        };
-        self.steps.iter().any(has_it) || self.uses_of(buffer).contains(&true)
+    pub fn unspoil(&mut self) {
+        self.buffers.iter_mut().for_each(Buffer::unspoil);
+    }
+
+    /// Whether a step at one of the meant positions may write a recorded buffer. One that is no step's argument may
+    /// be reached through memory by any.
+    pub fn may_write(&self, buffer: &Buffer, is_meant: impl Fn(usize) -> bool) -> bool {
+        let mut uses = Vec::new();
+        for (position, step) in self.steps.iter().enumerate() {
+            let writes = |offset| is_meant(position) && !points_to_const(step.kernel(), offset);
+            uses.extend(step.pointers_to(buffer).map(writes));
+        }
+        buffer.symbol.is_some() || uses.is_empty() || uses.contains(&true)
     }
 
     /// For each pointer to the buffer, whether it is a parameter that points to `const`.
@@ -407,6 +410,19 @@ impl Plan {
 impl Step {
     pub fn kernel(&self) -> &Kernel {
         self.function.selected.kernel()
+    }
+
+    /// The offsets of the arguments that point into the buffer, by its name or by a recorded address.
+    fn pointers_to(&self, buffer: &Buffer) -> impl Iterator<Item = usize> {
+        let is_inside = |word: &[u8; POINTER_BYTES]| {
+            let offset = |it: &RecordedBuffer| u64::from_le_bytes(*word).wrapping_sub(it.address);
+            (buffer.recorded.as_ref()).is_some_and(|it| offset(it) < buffer.array.bytes())
+        };
+        let words = (0..)
+            .step_by(POINTER_BYTES)
+            .zip(self.arguments.bytes.as_chunks().0);
+        let recorded = words.filter_map(move |(at, word)| is_inside(word).then_some(at));
+        recorded.chain(self.arguments.pointers_to(&buffer.name))
     }
 }
 

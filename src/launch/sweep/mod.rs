@@ -9,4 +9,4 @@ mod worker;
 pub use points::{Point, points};
 pub use ranking::{Row, SweepOutcome};
 pub use supervisor::supervise;
-pub use worker::{Sweep, work};
+pub use worker::{Sweep, WorkQueue, work};

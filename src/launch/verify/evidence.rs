@@ -89,8 +89,8 @@ pub fn workspace_advice(buffer: &Buffer) -> Option<String> {
 
 pub fn expects_no_change(plan: &Plan) -> Finding {
     let message = if plan.buffers.iter().any(|it| it.reference().is_some()) {
-        "a kernel that did nothing would pass: the recorded launch changed none of the memory that is compared. \
-         If its output was there already, clear that with --poison NAME; or run it unchecked with --ignore all"
+        "a kernel that did nothing would pass: the recorded launch changed none of the memory that is compared, \
+         and was not seen to write any of it. If an output was there already, clear that with --poison NAME; or run it unchecked with --ignore all"
     } else {
         "a kernel that did nothing would pass: each --expect is what its buffer held before the launch. \
          Give an output no fill, so that it is poisoned, or expect a buffer that changes"
@@ -98,23 +98,40 @@ pub fn expects_no_change(plan: &Plan) -> Finding {
     Finding::new(FindingKind::EmptyCheck, message)
 }
 
-/// A warning on the recorded buffers that may be outputs which the program had computed before, as in a loop.
-/// `changed` has a count for each of the plan's buffers.
-pub fn unproven_outputs(plan: &Plan, changed: impl Iterator<Item = Option<u64>>) -> Option<String> {
+/// A note on the buffers that start spoilt.
+pub fn spoilt_results(plan: &Plan) -> Option<String> {
+    let spoilt = plan.buffers.iter().filter(|it| it.is_spoilt());
+    let names = Vec::from_iter(spoilt.map(|it| &it.name));
+    (!names.is_empty()).then(|| {
+        format!(
+            "the recorded launch writes to {} what was there already, so that is spoilt before the check",
+            some_of(&names, ", ")
+        )
+    })
+}
+
+/// A warning on the recorded buffers that may hold results from before the launch, where the recorded build could not
+/// show that, for the reason `why`. `changed` has a count for each of the plan's buffers.
+pub fn unproven_outputs(
+    plan: &Plan,
+    changed: impl Iterator<Item = Option<u64>>,
+    why: &str,
+) -> Option<String> {
     let recorded = plan.recorded.as_ref()?;
     let is_unproven = |(buffer, changed): &(&Buffer, Option<u64>)| {
         *changed == Some(0)
             && !buffer.is_ignored
             && recorded.address_of(&buffer.name).is_some()
-            && !plan.is_passed_as_const(buffer)
+            && plan.may_write(buffer, |_| true)
     };
     let unproven = plan.buffers.iter().zip(changed).filter(is_unproven);
     let names = Vec::from_iter(unproven.map(|(buffer, _)| &buffer.name));
     (!names.is_empty()).then(|| {
         format!(
             "{} did not change. If that is an output which was there already, nothing shows that the other build \
-             writes it: clear it first with --poison NAME",
-            some_of(&names, ", ")
+             writes it: clear it first with --poison NAME. The recorded build could not be asked: {}",
+            some_of(&names, ", "),
+            why.lines().next().unwrap_or_default()
         )
     })
 }

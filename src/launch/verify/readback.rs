@@ -194,12 +194,14 @@ impl Survey {
             );
         } else if let Some((recorded, address)) = buffer.reference() {
             let writes = recorded.writes.iter().flatten().map(|it| &**it);
-            let expected = with_changes(
-                initial,
-                address + offset,
-                [&*recorded.after].into_iter(),
-                expected,
-            )?;
+            let expected = if buffer.is_spoilt() {
+                recorded.read_before(address + offset, piece.len(), expected)?;
+                recorded.after.apply(address + offset, expected)?;
+                expected
+            } else {
+                let after = [&*recorded.after].into_iter();
+                with_changes(initial, address + offset, after, expected)?
+            };
             // What the program wrote between the launches is no proof that they did anything.
             let untouched = with_changes(initial, address + offset, writes, untouched)?;
             survey.sensitivity.feed(untouched, expected);
@@ -267,6 +269,11 @@ pub fn mismatch(
     if never_written > 0 && buffer.recorded.is_some() {
         message += &format!(
             "\nIf the array is shorter than {name}, give its shape with --view {name}=SHAPE"
+        );
+    }
+    if buffer.is_spoilt() {
+        message += &format!(
+            "\n{name} was spoilt first where it held the recorded result already, so a build must write that again"
         );
     }
     message.extend(workspace_advice(buffer));

@@ -3,6 +3,7 @@
 use super::emulate;
 use crate::scenarios::launch_files::{Folder, USUAL, floats, words};
 use crate::scenarios::printed;
+use crate::scenarios::spoilt::repeated_copy;
 use crate::support::run;
 use serde_json::json;
 use std::fs;
@@ -169,37 +170,25 @@ fn variables_are_held_to_the_image_of_the_recorded_target() {
 }
 
 #[test]
-fn an_output_that_was_there_already_is_poisoned_on_request() {
-    // The launch copies `x` to `y`, which holds the same, and a second one raises a counter.
-    let folder = Folder::new("hsaco");
-    let launch = |kernel, params| {
-        format!("{{ file = 'kernels', kernel = '{kernel}', block = 1, params = [{params}] }}")
-    };
-    let text = format!(
-        "format = 1\nlaunch = [{}, {}]\n[recording]\nbefore = 'before.data'\nafter = 'after.data'\nsource = {{}}\n\
-         memory = [{{ address = '{USUAL:#x}', bytes = 32, buffers = {{ x = 0, y = 8, count = 24 }} }}]",
-        launch("copy_bytes", "'ptr=y', 'ptr=x', '0{N}000000'"),
-        launch("increment", "'ptr=count'"),
-    );
-    folder.write_data("before.data", 4096, &[(USUAL, words(&[7, 7, 9, 0]))]);
-    folder.write_data("after.data", 4096, &[(USUAL, words(&[7, 7, 9, 1]))]);
-    fs::copy(folder.at("kernels"), folder.at("other")).unwrap();
-    let with = format!("{} --with {}", folder.at(""), folder.at("other"));
-    folder.write("launch.toml", text.replace("{N}", "0"));
-    emulate(&with).exits(0).says("warning: y did not change");
-    emulate(&format!("{with} --poison y --view y=1xu64"))
+fn poison_serves_where_the_recorded_build_cannot_run() {
+    let folder = repeated_copy("hsaco", [7, 7, 9, 0]);
+    let other = folder.at("other");
+    fs::copy("tests/fixtures/launch/kernels.ptx", folder.at("kernels")).unwrap();
+    folder.edit("08000000", "00000000");
+    let with = format!("{} --with {other} -d emu:gfx90a", folder.at(""));
+    run(&format!("offload run {with}"))
+        .exits(0)
+        .says("warning: y did not change")
+        .says("The recorded build could not be asked");
+    run(&format!("offload run {with} --poison y --view y=1xu64"))
         .exits(1)
         .says("y[0] was never written, expected 7");
-    folder.write("launch.toml", text.replace("{N}", "8"));
-    emulate(&format!("{with} --poison y"))
+    folder.edit("00000000", "08000000");
+    run(&format!("offload run {with} --poison y"))
         .exits(1)
         .says("give its shape with --view");
-    let line = format!(
-        "{} --against {} --poison y --view y=1xu64",
-        folder.at(""),
-        folder.at("other")
-    );
-    let report = emulate(&format!("{line} --json")).exits(0).valid("run");
+    let line = format!("offload run {with} --poison y --view y=1xu64 --json");
+    let report = run(&line).exits(0).valid("run");
     assert_eq!(
         json!([report["buffers"][1]["as_recorded"], report["warnings"]]),
         json!([true, []])

@@ -237,6 +237,22 @@ fn an_allocation_may_give_way_to_a_smaller_one_between_launches() {
 }
 
 #[test]
+fn a_result_that_the_program_had_already_must_be_written_again() {
+    let desk = Desk::new();
+    // The launch changes nothing, and faults if its first array is zeros.
+    desk.record("", "pick")
+        .exits(0)
+        .complains("matched bit for bit");
+    for device in ["cuda", "emu"] {
+        let line = format!("offload run r -d {device} --block {{B}} --sweep B=32,31 --json");
+        let rows = &desk.run(&line).exits(1).valid("run")["rows"];
+        assert_eq!([&rows[0]["status"], &rows[1]["status"]], ["ok", "failed"]);
+        // Two threads fewer leave two numbers of four bytes.
+        assert_eq!(rows[1]["findings"][0]["count"], 8);
+    }
+}
+
+#[test]
 fn nothing_recorded_is_an_error_that_says_why() {
     let desk = Desk::new();
     desk.record("-k scal3", "add=1 scale")

@@ -1,0 +1,236 @@
+//! The worker that runs the recorded build on overwritten memory, to see what it writes again.
+//!
+//! A trial overwrites what the recording left unchanged in some buffers. If each such element then comes back as
+//! recorded or stays as it is, and all others end as recorded, those that came back are results. Anything else means
+//! that some of it is input. Zeros are tried first, because they are the safest index or count.
+
+use super::overwrite::{self, Aftermath, Fill};
+use crate::backends::Emulation;
+use crate::data::{Changes, Frames, Tolerance};
+use crate::launch::execute::context::Context;
+use crate::launch::plan::Plan;
+use crate::launch::request::Request;
+use crate::worker::Parent;
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+use std::ffi::OsString;
+use std::ops::Range;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+/// A trial has hung after this many times the usual run, and this much more. One that is cut off too soon would pass
+/// a result off as an input.
+const HANG_FACTOR: u32 = 10;
+const HANG_MARGIN: Duration = Duration::from_secs(2);
+
+/// All that the answer depends on. It names none of the user's other files, which may be pipes.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Question {
+    /// Its launch file.
+    pub recording: OsString,
+    /// The positions of the launches whose results are wanted.
+    pub launches: Vec<usize>,
+    pub device: Option<String>,
+    pub views: Vec<String>,
+    pub ignores: Vec<String>,
+    pub tolerance: Tolerance,
+    pub timeout: Option<Duration>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Task {
+    question: Question,
+    /// `None` for the first worker.
+    pub(super) left: Option<Trials>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Trials {
+    /// The last comes first.
+    waiting: Vec<Trial>,
+    /// How long a run takes, once the recorded build has been seen to give its result.
+    usual: Option<Duration>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Trial {
+    /// Positions among the candidates.
+    buffers: Range<usize>,
+    fill: Fill,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Message {
+    /// Changes to the memory that the launches undo. They go on top of those that were found earlier.
+    Found(Frames),
+    /// What is left to do if nothing more is heard of this worker.
+    Left(Trials),
+    Failed(String),
+}
+
+impl Task {
+    pub(super) fn new(question: Question) -> Self {
+        let left = None;
+        Self { question, left }
+    }
+
+    pub fn recording(&self) -> &Path {
+        self.question.recording.as_ref()
+    }
+
+    pub(super) fn is_done(&self) -> bool {
+        (self.left.as_ref()).is_some_and(|left| left.waiting.is_empty())
+    }
+}
+
+impl Trial {
+    /// None for one buffer.
+    fn halves(&self) -> impl Iterator<Item = Self> + use<> {
+        let (Range { start, end }, fill) = (self.buffers.clone(), self.fill);
+        let middle = start.midpoint(end);
+        let halves = (middle > start).then_some([middle..end, start..middle]);
+        (halves.into_iter().flatten()).map(move |buffers| Self { buffers, fill })
+    }
+}
+
+/// `recording` is the request that the task's launch file makes by itself.
+pub fn work(task: Task, recording: Result<Request>, parent: &Parent) -> Result<()> {
+    let search = || Search::new(&task.question, recording?, parent)?.run(task.left);
+    search().or_else(|error| Ok(parent.send(&Message::Failed(format!("{error:#}")))?))
+}
+
+struct Search<'a> {
+    context: Context,
+    plan: Plan,
+    /// The positions of the buffers that may hold results. The first `named` are those that arguments point to.
+    candidates: Vec<usize>,
+    named: usize,
+    timeout: Option<Duration>,
+    parent: &'a Parent,
+}
+
+impl<'a> Search<'a> {
+    fn new(question: &Question, own: Request, parent: &'a Parent) -> Result<Self> {
+        let device = question.device.as_deref().map(str::parse).transpose();
+        let request = Request {
+            device: device.map_err(anyhow::Error::msg)?,
+            views: question.views.clone(),
+            ignores: question.ignores.clone(),
+            tolerance: question.tolerance,
+            timeout: question.timeout,
+            poisons: Vec::new(),
+            prints: Vec::new(),
+            expects: Vec::new(),
+            emulation: Emulation {
+                jobs: own.emulation.jobs,
+                ..Emulation::default()
+            },
+            ..own
+        };
+        crate::data::parallel::limit_threads(request.emulation.jobs);
+        let mut context = Context::new(true);
+        let validated = context.validate(&request, None)?;
+        let plan = context.plan(&request, validated, None)?;
+        let (mut candidates, mut unnamed) = (Vec::new(), Vec::new());
+        for (position, buffer) in plan.buffers.iter().enumerate() {
+            if let Some((recorded, _)) = buffer.reference()
+                && plan.may_write(buffer, |step| question.launches.contains(&step))
+            {
+                match recorded.address_of(&buffer.name) {
+                    Some(_) => candidates.push(position),
+                    None => unnamed.push(position),
+                }
+            }
+        }
+        let named = candidates.len();
+        candidates.extend(unnamed);
+        Ok(Self {
+            context,
+            plan,
+            candidates,
+            named,
+            timeout: request.timeout,
+            parent,
+        })
+    }
+
+    /// Goes on until no trial is left, or a fault or a hang ends this process's use of the GPU.
+    fn run(mut self, left: Option<Trials>) -> Result<()> {
+        let fill = Fill::Zeros;
+        let groups = [self.named..self.candidates.len(), 0..self.named];
+        let mut left = left.unwrap_or(Trials {
+            waiting: groups.map(|buffers| Trial { buffers, fill }).into(),
+            usual: None,
+        });
+        while !self.context.needs_new_process
+            && let Some(mut trial) = left.waiting.pop()
+        {
+            let group = self.candidates[trial.buffers.clone()].to_vec();
+            // Most arguments are inputs, so halving would take more trials than one for each. Most other memory is idle.
+            if group.len() > 1 && trial.buffers.start < self.named {
+                left.waiting.extend(trial.halves());
+                continue;
+            }
+            // Floats are no index or count.
+            if matches!(group[..], [only] if self.plan.buffers[only].array.element.is_float()) {
+                trial.fill = Fill::Marks;
+            }
+            let start = overwrite::unchanged(&self.plan, &group, trial.fill)?;
+            if !start.is_empty() {
+                let usual = left.usual.map_or_else(|| self.time_usual_run(), Ok)?;
+                left.usual = Some(usual);
+                let mut if_lost = left.clone();
+                if_lost.waiting.extend(trial.halves());
+                self.parent.send(&Message::Left(if_lost.clone()))?;
+                if !self.try_out(start, group.len() == 1, usual)? {
+                    left = if_lost;
+                    continue;
+                }
+            }
+            // Zeros cannot show a result that is zero.
+            if let Fill::Zeros = std::mem::replace(&mut trial.fill, Fill::Marks) {
+                left.waiting.push(trial);
+            }
+        }
+        Ok(self.parent.send(&Message::Left(left))?)
+    }
+
+    fn time_usual_run(&mut self) -> Result<Duration> {
+        let start = Instant::now();
+        ensure!(
+            self.launch(Frames::default())?.is_as_recorded,
+            "it does not give the recorded result on {}",
+            self.plan.choice.device.id
+        );
+        Ok(start.elapsed())
+    }
+
+    /// Reports the results among `start`, and says whether it holds no input.
+    fn try_out(&mut self, start: Frames, may_narrow: bool, usual: Duration) -> Result<bool> {
+        let limit = usual * HANG_FACTOR + HANG_MARGIN;
+        self.plan.timeout = Some(self.timeout.map_or(limit, |own| own.min(limit)));
+        let mut last = self.launch(start.clone())?;
+        let has_no_input = last.is_as_recorded;
+        // One buffer may hold both inputs and results. What was written is then tried alone.
+        if !has_no_input && may_narrow && !last.written.is_empty() && last.written != start {
+            last = self.launch(last.written)?;
+        }
+        if last.is_as_recorded && !last.written.is_empty() {
+            self.parent.send(&Message::Found(last.written))?;
+        }
+        Ok(has_no_input)
+    }
+
+    fn launch(&mut self, start: Frames) -> Result<Aftermath> {
+        self.plan.spoil(&[Changes::of(start).into()])?;
+        let mut aftermath = Aftermath::default();
+        (self.context).launch(&self.plan, |instance, device, completion| {
+            if completion.is_finished() && completion.findings.is_empty() {
+                aftermath = Aftermath::of(instance, device)?;
+            }
+            Ok(completion)
+        })?;
+        self.plan.unspoil();
+        Ok(aftermath)
+    }
+}
