@@ -9,6 +9,7 @@ mod destination;
 mod hsa;
 mod memory;
 mod peer;
+mod preload;
 mod program;
 #[path = "../../shim/protocol.rs"]
 #[allow(unsafe_code)]
@@ -25,8 +26,9 @@ pub use replay::Verdict;
 pub use roster::NAME_WIDTH;
 pub use summary::{KernelUse, Shape, Summary};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use destination::Destination;
+use preload::Preload;
 use program::Supervisor;
 use server::Server;
 use std::ffi::OsString;
@@ -54,9 +56,11 @@ pub fn record(options: Options, command: &[OsString], output: File) -> Result<Su
         .as_deref()
         .map(Destination::new)
         .transpose()?;
+    let shim = Preload::new()
+        .context("cannot make a path for the shim; set TMPDIR to a folder that can be written")?;
     let server = Server::start(options.clone(), destination)?;
-    let ending =
-        supervisor.run_program(command, output, server.shim_path(), server.socket_name())?;
+    let ending = supervisor.run_program(command, output, &shim.path, server.socket_name())?;
+    drop(shim);
     let mut summary = server.finish(ending);
     if let Some(recording) = &summary.recording {
         summary.replay = Some(replay::replay(&mut supervisor, recording, &options));

@@ -11,6 +11,7 @@ use signal_hook::iterator::{SignalsInfo, exfiltrator::WithRawSiginfo};
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::{Command, ExitStatus};
 use std::{env, io};
 
@@ -62,7 +63,7 @@ impl Supervisor {
         &mut self,
         words: &[OsString],
         output: File,
-        shim: &str,
+        shim: &Path,
         socket: &str,
     ) -> Result<Ending> {
         let mut command = Command::new(&words[0]);
@@ -115,8 +116,8 @@ impl Supervisor {
     }
 }
 
-fn append(command: &mut Command, variable: &str, separator: &str, item: &str) {
+fn append(command: &mut Command, variable: &str, separator: &str, item: impl AsRef<OsStr>) {
     let earlier = env::var_os(variable).filter(|value| !value.is_empty());
-    let items = Vec::from_iter(earlier.into_iter().chain([item.into()]));
+    let items = Vec::from_iter(earlier.into_iter().chain([item.as_ref().into()]));
     command.env(variable, items.join(OsStr::new(separator)));
 }

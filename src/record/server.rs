@@ -60,7 +60,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Server {
     pub fn start(options: Options, destination: Option<Destination>) -> Result<Arc<Self>> {
-        let shared = Shared::new().context("cannot put the shim in memory")?;
+        let shared = Shared::new().context("cannot make memory to share with the program")?;
         let board = shared.board();
         board.is_listing.store(destination.is_none(), Relaxed);
         board
@@ -88,10 +88,6 @@ impl Server {
         let own = server.clone();
         thread::Builder::new().spawn(move || own.accept(&listener))?;
         Ok(server)
-    }
-
-    pub fn shim_path(&self) -> &str {
-        &self.shared.shim_path
     }
 
     pub fn socket_name(&self) -> &str {

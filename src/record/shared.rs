@@ -1,7 +1,4 @@
-//! The two files in memory that the program opens: the shim, and the board.
-//!
-//! They are named through this process's descriptors, which only its owner may open. Nothing is left on a disk,
-//! and a folder mounted `noexec` is no obstacle.
+//! The board, which is a file in memory that the program maps too.
 
 #![allow(unsafe_code)]
 
@@ -9,32 +6,30 @@ use super::protocol::Board;
 use memmap2::MmapRaw;
 use rustix::fs::{MemfdFlags, memfd_create};
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::AsRawFd;
+use std::path::PathBuf;
 
-const SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim.so"));
+/// A path to one of this process's descriptors, which only its owner may open.
+pub fn path_of(file: &File) -> io::Result<PathBuf> {
+    // In a container `/proc` may number this process otherwise than `getpid` does.
+    Ok(fs::canonicalize("/proc/self")?.join(format!("fd/{}", file.as_raw_fd())))
+}
 
 pub struct Shared {
-    pub shim_path: String,
     pub board_path: String,
     mapping: MmapRaw,
-    _files: [File; 2],
+    _file: File,
 }
 
 impl Shared {
     pub fn new() -> io::Result<Self> {
-        // In a container `/proc` may number this process otherwise than `getpid` does.
-        let process = fs::canonicalize("/proc/self")?;
-        let path = |file: &File| format!("{}/fd/{}", process.display(), file.as_raw_fd());
-        let create = |name| memfd_create(name, MemfdFlags::CLOEXEC).map(File::from);
-        let (mut shim, board) = (create("offload-shim")?, create("offload-board")?);
-        shim.write_all(SHIM)?;
-        board.set_len(size_of::<Board>() as u64)?;
+        let file = File::from(memfd_create("offload-board", MemfdFlags::CLOEXEC)?);
+        file.set_len(size_of::<Board>() as u64)?;
         Ok(Self {
-            shim_path: path(&shim),
-            board_path: path(&board),
-            mapping: MmapRaw::map_raw(&board)?,
-            _files: [shim, board],
+            board_path: path_of(&file)?.display().to_string(),
+            mapping: MmapRaw::map_raw(&file)?,
+            _file: file,
         })
     }
 

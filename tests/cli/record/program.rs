@@ -4,6 +4,7 @@ use super::{Desk, listed};
 use crate::support::finish;
 use serde_json::json;
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 
 #[test]
 fn threads_and_forked_children_are_followed() {
@@ -66,6 +67,31 @@ fn the_program_outlives_its_recorder() {
         (finished.code, &*finished.stdout),
         (None, "status 0, x is 4 to 130\n")
     );
+}
+
+#[test]
+fn the_shims_path_leads_nowhere_afterwards_even_in_a_process_of_the_same_number() {
+    let desk = Desk::new();
+    for ending in ["true", "kill -9 $PPID"] {
+        let mut record = desk.command("offload record --list -- sh -c");
+        let script = format!(r#"test -s $LD_PRELOAD && echo $LD_PRELOAD && {ending}"#);
+        let finished = finish(record.arg(script).env("TMPDIR", desk.path("")));
+        let path = Path::new(finished.stdout.trim());
+        assert!(path.is_absolute() && !path.exists(), "{finished}");
+        // Root has a link in a folder of its own, which only SIGKILL leaves behind.
+        let target = std::fs::read_link(path).unwrap_or(path.into());
+        if path.starts_with("/run") {
+            _ = std::fs::remove_dir_all(path.parent().unwrap());
+        }
+        // No descriptor of the next process is the file: it would have to be a folder with this random name in it.
+        if let Ok(rest) = target.strip_prefix("/proc") {
+            let name = rest
+                .iter()
+                .nth(3)
+                .expect("the path goes on behind the descriptor");
+            assert!(name.len() > 16, "{finished}");
+        }
+    }
 }
 
 #[test]
