@@ -22,7 +22,7 @@ mod values;
 mod vector;
 
 pub use array::{Array, shape_text};
-pub use changes::{Changes, ChangesWriter, Frames, Packer, Unit};
+pub use changes::{Changes, ChangesWriter, Frames, Packer, SharedBytes, Unit};
 pub use compare::{Comparison, Difference, Tolerance};
 pub use element::{ElementType, Number};
 pub use file::Location;

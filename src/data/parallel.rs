@@ -3,9 +3,9 @@
 use anyhow::{Context, Result};
 use std::collections::VecDeque;
 use std::num::NonZeroUsize;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::sync::{LazyLock, Mutex};
 use std::thread;
 
 /// Small enough to stay in the host's cache between being made, copied and compared.
@@ -20,6 +20,17 @@ static THREAD_LIMIT: AtomicUsize = AtomicUsize::new(MAX_THREADS);
 pub fn limit_threads(limit: Option<NonZeroUsize>) {
     let limit = limit.map_or(MAX_THREADS, |limit| limit.get().min(MAX_THREADS));
     THREAD_LIMIT.store(limit, Relaxed);
+}
+
+/// How many threads so many jobs are worth.
+pub fn thread_count(jobs: usize) -> usize {
+    // Asking for the number of cores reads several files, which a small array should not pay for.
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| thread::available_parallelism().map_or(1, NonZeroUsize::get));
+    match THREAD_LIMIT.load(Relaxed).min(jobs / 2) {
+        0 | 1 => 1,
+        most => most.min(*CORES),
+    }
 }
 
 /// The offset and length of each piece of so many bytes.
@@ -39,11 +50,7 @@ pub fn in_order<Job: Send, Done: Send, Scratch: Default>(
     work: impl Fn(Job, &mut Scratch) -> Result<Done> + Sync,
     mut finish: impl FnMut(Done) -> Result<()>,
 ) -> Result<()> {
-    // Asking for the number of cores reads several files, which a small array should not pay for.
-    let threads = match THREAD_LIMIT.load(Relaxed).min(jobs.size_hint().0 / 2) {
-        0 | 1 => 1,
-        most => thread::available_parallelism().map_or(1, |cores| cores.get().min(most)),
-    };
+    let threads = thread_count(jobs.size_hint().0);
     if threads == 1 {
         let mut scratch = Scratch::default();
         return { jobs }.try_for_each(|job| finish(work(job?, &mut scratch)?));

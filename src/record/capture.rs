@@ -66,7 +66,8 @@ impl Capture {
         })
     }
 
-    pub fn take(&mut self, launch: &Launch, peer: &Peer) -> Result<()> {
+    /// `count` is the most launches that will be taken in all.
+    pub fn take(&mut self, launch: &Launch, peer: &Peer, count: u64) -> Result<()> {
         peer.ask::<()>(Question::Settle)?;
         let start = Instant::now();
         if !self.modules.contains_key(&launch.module) {
@@ -105,7 +106,8 @@ impl Capture {
             return Ok(());
         }
         let start = Instant::now();
-        self.memory.read_again(peer, &reached)?;
+        let is_last = self.launches.len() as u64 == count;
+        (self.memory).read_again(peer, &reached, is_last.then_some(&mut self.writer))?;
         self.busy += start.elapsed();
         Ok(())
     }

@@ -5,17 +5,20 @@
 
 use super::peer::Peer;
 use super::protocol::{Question, Span};
-use crate::data::parallel::{PIECE_BYTES, in_order};
+use crate::backends::Region;
+use crate::data::SharedBytes;
 use crate::error::fail;
 use crate::launch::file::RecordingWriter;
 use crate::text::binary_size;
 use anyhow::Result;
 use memmap2::MmapMut;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::thread;
 
 /// Small numbers are common in data, and no device memory lies this low.
 const LOWEST_POINTER: u64 = 1 << 32;
+
+/// A larger allocation is taken in parts, so that one is written while the next is read.
+const AREA_BYTES: u64 = 32 << 20;
 
 /// A part of a library's path, and how to make that library allocate less at once.
 const ALLOCATOR_SETTINGS: [(&str, &str); 3] = [
@@ -34,22 +37,47 @@ const ALLOCATOR_SETTINGS: [(&str, &str); 3] = [
     ),
 ];
 
-/// An allocation, or a variable.
+/// A variable, or all or some of an allocation.
 struct Area {
     span: Span,
     /// The file of its image, and its name.
     variable: Option<(String, String)>,
-    /// As the first launch that reaches it found it.
-    before: Option<MmapMut>,
+    /// As the first launch that reaches it found it. Both states are let go once they are with the writer.
+    before: Option<SharedBytes>,
     /// As it was last read, if that was later.
-    latest: Option<MmapMut>,
+    latest: Option<SharedBytes>,
     /// Whether, at some launch, one allocation held both this and the area below it. A kernel may run across the seam.
     continues: bool,
 }
 
 impl Area {
-    fn now(&self) -> Option<&[u8]> {
-        self.latest.as_deref().or(self.before.as_deref())
+    fn now(&self) -> Option<&SharedBytes> {
+        self.latest.as_ref().or(self.before.as_ref())
+    }
+
+    /// Takes what the launch at this position finds there.
+    fn take_state(
+        &mut self,
+        found: SharedBytes,
+        writer: &mut RecordingWriter,
+        position: usize,
+    ) -> Result<()> {
+        match self.now() {
+            Some(left) => {
+                writer.add_writes(position, self.span.address, left, &found)?;
+                self.latest = Some(found);
+            }
+            None => writer.add_before(self.span.address, self.before.insert(found))?,
+        }
+        Ok(())
+    }
+
+    /// Call it once no launch can change the area any more.
+    fn store_result(&mut self, writer: &mut RecordingWriter) -> Result<()> {
+        match self.before.take().zip(self.latest.take()) {
+            Some((before, after)) => writer.add_after(self.span.address, &before, &after),
+            None => Ok(()),
+        }
     }
 }
 
@@ -58,6 +86,7 @@ pub struct Memory {
     areas: BTreeMap<u64, Area>,
     max_bytes: u64,
     pub bytes: u64,
+    largest_allocation: u64,
     /// Allocations that only other memory points to, and that would have passed the limit.
     pub left_out: BTreeSet<Span>,
 }
@@ -71,6 +100,7 @@ impl Memory {
             areas: BTreeMap::new(),
             max_bytes,
             bytes: 0,
+            largest_allocation: 0,
             left_out: BTreeSet::new(),
         }
     }
@@ -122,7 +152,7 @@ impl Memory {
             return Ok(());
         };
         let (end, cut) = (head.span.end(), address - head.span.address);
-        let split = |bytes: &mut Option<MmapMut>| -> Result<_> {
+        let split = |bytes: &mut Option<SharedBytes>| -> Result<_> {
             let Some(whole) = bytes.take() else {
                 return Ok(None);
             };
@@ -195,39 +225,34 @@ impl Memory {
         search.memory.check_size(&maps)?;
 
         while let Some(address) = search.unread.pop_front() {
-            let area = &search.memory.areas[&address];
-            let found = peer.read(area.span)?;
-            if let Some(left) = area.now() {
-                writer.add_writes(position, address, left, &found)?;
-            }
-            let max_bytes = search.memory.max_bytes;
-            in_order(
-                found.chunks(PIECE_BYTES).map(Ok),
-                |piece, (): &mut ()| Ok(pointers_in(piece, &mapped)),
-                |pointers| search.follow(pointers, max_bytes),
-            )?;
-            search.memory.keep(address, found);
+            let area = search.memory.area(address);
+            let (found, pointers) =
+                peer.read_and_examine(area.span, |bytes| pointers_in(bytes, &mapped))?;
+            area.take_state(found.into(), writer, position)?;
+            search.follow(pointers.concat(), search.memory.max_bytes)?;
         }
         Ok(search.reached)
     }
 
-    fn keep(&mut self, address: u64, bytes: MmapMut) {
-        self.areas
-            .entry(address)
-            .and_modify(|area| match area.before {
-                None => area.before = Some(bytes),
-                Some(_) => area.latest = Some(bytes),
-            });
+    fn area(&mut self, address: u64) -> &mut Area {
+        (self.areas.get_mut(&address)).expect("an area keeps its address")
     }
 
-    /// Reads the result of a launch.
-    pub fn read_again(&mut self, peer: &Peer, reached: &Reached) -> Result<()> {
+    /// Reads the result of a launch. `writer` is given if no other launch will follow.
+    pub fn read_again(
+        &mut self,
+        peer: &Peer,
+        reached: &Reached,
+        mut writer: Option<&mut RecordingWriter>,
+    ) -> Result<()> {
         for &address in reached {
-            let area = &self.areas[&address];
-            if let Some(changed) =
-                peer.read_if_changed(area.span, area.now().unwrap_or_default())?
-            {
-                self.keep(address, changed);
+            let area = self.area(address);
+            let old = area.now().expect("what was reached has been read");
+            if let Some(changed) = peer.read_if_changed(area.span, old)? {
+                area.latest = Some(changed.into());
+            }
+            if let Some(writer) = &mut writer {
+                area.store_result(writer)?;
             }
         }
         Ok(())
@@ -237,12 +262,6 @@ impl Memory {
         if self.bytes <= self.max_bytes {
             return Ok(());
         }
-        let largest = self
-            .areas
-            .values()
-            .map(|area| area.span.bytes)
-            .max()
-            .unwrap_or(0);
         let is_any_loaded = ALLOCATOR_SETTINGS
             .iter()
             .any(|(library, _)| maps.contains(library));
@@ -255,26 +274,20 @@ impl Memory {
              has {}. Raise --max-size, or make the program allocate in smaller pieces:\n  {}",
             binary_size(self.bytes),
             binary_size(self.max_bytes),
-            binary_size(largest),
+            binary_size(self.largest_allocation),
             Vec::from_iter(settings.map(|(_, setting)| *setting)).join("\n  ")
         )
     }
 
     pub fn write(self, writer: &mut RecordingWriter) -> Result<()> {
-        for (&address, area) in &self.areas {
-            let (before, after) = (
-                area.before.as_deref().unwrap_or_default(),
-                area.now().unwrap_or_default(),
-            );
+        for mut area in self.areas.into_values() {
+            let Span { address, bytes } = area.span;
             match &area.variable {
-                Some((image, name)) => {
-                    writer.add_variable((image, name), address, before, after)?
-                }
-                None => writer.add_memory(address, area.continues, before, after)?,
+                Some((image, name)) => writer.add_variable(image, name, Region { address, bytes }),
+                None => writer.add_memory(Region { address, bytes }, area.continues),
             }
+            area.store_result(writer)?;
         }
-        // Giving gigabytes back takes time that nothing needs to wait for.
-        _ = thread::Builder::new().spawn(move || drop(self));
         Ok(())
     }
 }
@@ -319,8 +332,13 @@ impl Search<'_> {
                 self.memory.left_out.insert(allocation);
                 continue;
             }
-            gaps.into_iter()
-                .for_each(|gap| self.memory.insert(gap, None));
+            for gap in gaps {
+                for address in (gap.address..gap.end()).step_by(AREA_BYTES as usize) {
+                    let bytes = AREA_BYTES.min(gap.end() - address);
+                    self.memory.insert(Span { address, bytes }, None);
+                }
+            }
+            self.memory.largest_allocation = self.memory.largest_allocation.max(allocation.bytes);
             let later = self
                 .memory
                 .areas
@@ -333,10 +351,10 @@ impl Search<'_> {
     }
 }
 
-fn copy_of(bytes: &[u8]) -> Result<MmapMut> {
+fn copy_of(bytes: &[u8]) -> Result<SharedBytes> {
     let mut copy = MmapMut::map_anon(bytes.len())?;
     copy.copy_from_slice(bytes);
-    Ok(copy)
+    Ok(copy.into())
 }
 
 /// A driver reserves the addresses of device memory in the process too. The ranges come in order.

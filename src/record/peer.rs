@@ -33,12 +33,30 @@ impl Peer<'_> {
 
     /// A copy of some device memory.
     pub fn read(&self, span: Span) -> Result<MmapMut> {
-        Ok(self.read_unless(span, None)?.0)
+        Ok(self.read_and_examine(span, |_| ())?.0)
+    }
+
+    /// As [`Self::read`], with what `examine` finds in each window's worth while that is in the host's cache.
+    pub fn read_and_examine<T: Send>(
+        &self,
+        span: Span,
+        examine: impl Fn(&[u8]) -> T + Sync,
+    ) -> Result<(MmapMut, Vec<T>)> {
+        self.read_with(span, |_, window, part| {
+            part.copy_from_slice(window);
+            examine(part)
+        })
     }
 
     /// As [`Self::read`], or `None` if it still holds `old`. Most memory is input, and then needs no second copy.
     pub fn read_if_changed(&self, span: Span, old: &[u8]) -> Result<Option<MmapMut>> {
-        let (mut copy, were_equal) = self.read_unless(span, Some(old))?;
+        let (mut copy, were_equal) = self.read_with(span, |offset, window, part| {
+            let is_equal = old[offset..].starts_with(window);
+            if !is_equal {
+                part.copy_from_slice(window);
+            }
+            is_equal
+        })?;
         if !were_equal.contains(&false) {
             return Ok(None);
         }
@@ -56,8 +74,12 @@ impl Peer<'_> {
         Ok(Some(copy))
     }
 
-    /// Leaves out each window's worth that equals that of `old`, and says which those are.
-    fn read_unless(&self, span: Span, old: Option<&[u8]>) -> Result<(MmapMut, Vec<bool>)> {
+    /// Gives `take` the offset of each window's worth, its bytes, and its part of new memory, on several threads.
+    fn read_with<T: Send>(
+        &self,
+        span: Span,
+        take: impl Fn(usize, &[u8], &mut [u8]) -> T + Sync,
+    ) -> Result<(MmapMut, Vec<T>)> {
         let mut copy = MmapMut::map_anon(span.bytes as usize)
             .with_context(|| format!("the host has no room for {}", binary_size(span.bytes)))?;
         // Faults on small pages would take longer than the copy.
@@ -73,20 +95,16 @@ impl Peer<'_> {
             self.ask::<()>(Question::Read(Transfer { span, window }))?;
             Ok((window, offset, part))
         });
-        let copy_out = |(window, offset, part): (u32, usize, &mut [u8]), (): &mut ()| {
-            let new = &self.shared.window(window)[..part.len()];
-            let is_equal = old.is_some_and(|old| old[offset..].starts_with(new));
-            if !is_equal {
-                part.copy_from_slice(new);
-            }
+        let empty = |(window, offset, part): (u32, usize, &mut [u8]), (): &mut ()| {
+            let taken = take(offset, &self.shared.window(window)[..part.len()], part);
             release.send(window)?;
-            Ok(is_equal)
+            Ok(taken)
         };
-        let mut were_equal = Vec::new();
-        in_order(fetched, copy_out, |is_equal| {
-            were_equal.push(is_equal);
+        let mut all = Vec::new();
+        in_order(fetched, empty, |taken| {
+            all.push(taken);
             Ok(())
         })?;
-        Ok((copy, were_equal))
+        Ok((copy, all))
     }
 }

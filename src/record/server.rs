@@ -190,11 +190,10 @@ impl Server {
             socket: &socket,
             shared: &self.shared,
         };
-        let capture = capture.and_then(|mut capture| capture.take(launch, &peer).map(|()| capture));
+        let count = self.options.count;
+        let capture = capture.and_then(|mut it| it.take(launch, &peer, count).map(|()| it));
         let left = match &capture {
-            Ok(capture) if !capture.is_cut_short => {
-                self.options.count - capture.launches.len() as u64
-            }
+            Ok(capture) if !capture.is_cut_short => count - capture.launches.len() as u64,
             _ => 0,
         };
         self.set_left(progress.round, left);

@@ -6,7 +6,7 @@ use super::format::{
 };
 use super::value::{Address, Value};
 use crate::backends::{Attributes, Region};
-use crate::data::{ChangesWriter, Unit, file_error};
+use crate::data::{ChangesWriter, SharedBytes, Unit, file_error};
 use crate::launch::blob::POINTER_BYTES;
 use anyhow::{Context, Result};
 use std::collections::BTreeMap;
@@ -16,7 +16,6 @@ use std::fs::File;
 use std::io::Write as _;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::thread;
 
 const BEFORE: &str = "before.data";
 const AFTER: &str = "after.data";
@@ -97,54 +96,42 @@ impl RecordingWriter {
         self.launches.push(launch);
     }
 
-    /// An allocation, as it was ahead of the first launch that reaches it and behind the last. If it `continues`
-    /// the one that was added last, the two become one.
-    pub fn add_memory(
-        &mut self,
-        address: u64,
-        continues: bool,
-        before: &[u8],
-        after: &[u8],
-    ) -> Result<()> {
-        let (memory, bytes) = (&mut self.recording.memory, before.len() as u64);
+    /// Lists an allocation. If it `continues` the one that was added last, the two become one.
+    pub fn add_memory(&mut self, Region { address, bytes }: Region, continues: bool) {
+        let memory = &mut self.recording.memory;
         match memory.last_mut() {
-            Some(last) if continues && last.address.0 + last.bytes == address => {
-                last.bytes += bytes
-            }
+            Some(last) if continues && last.region().end() == address => last.bytes += bytes,
             _ => memory.push(Memory {
                 address: Address(address),
                 bytes,
                 buffers: BTreeMap::new(),
             }),
         }
-        self.add_states(address, before, after)
     }
 
-    /// As [`Self::add_memory`], for a variable of what [`Self::add_image`] gave.
-    pub fn add_variable(
-        &mut self,
-        (image, name): (&str, &str),
-        address: u64,
-        before: &[u8],
-        after: &[u8],
-    ) -> Result<()> {
+    /// Lists a variable of what [`Self::add_image`] gave.
+    pub fn add_variable(&mut self, image: &str, name: &str, region: Region) {
         self.recording.variables.push(Variable {
             file: image.into(),
             name: name.into(),
-            address: Address(address),
-            bytes: before.len() as u64,
+            address: Address(region.address),
+            bytes: region.bytes,
         });
-        self.add_states(address, before, after)
     }
 
-    fn add_states(&mut self, address: u64, before: &[u8], after: &[u8]) -> Result<()> {
-        // Writing takes longer than compressing, and a file system takes one write to a file at a time.
-        thread::scope(|scope| {
-            let first = thread::Builder::new()
-                .spawn_scoped(scope, || self.before.add(address, None, before))?;
-            self.after.add(address, Some(before), after)?;
-            first.join().expect("the writer does not panic")
-        })
+    /// Starts to store some of an allocation or a variable, as the first launch that reaches it found it.
+    pub fn add_before(&mut self, address: u64, before: &SharedBytes) -> Result<()> {
+        self.before.add(address, None, before)
+    }
+
+    /// Starts to store how the last launch left it.
+    pub fn add_after(
+        &mut self,
+        address: u64,
+        before: &SharedBytes,
+        after: &SharedBytes,
+    ) -> Result<()> {
+        self.after.add(address, Some(before), after)
     }
 
     /// What the program did to an allocation or a variable between two launches: `left` is how the earlier one left
@@ -153,10 +140,10 @@ impl RecordingWriter {
         &mut self,
         launch: usize,
         address: u64,
-        left: &[u8],
-        found: &[u8],
+        left: &SharedBytes,
+        found: &SharedBytes,
     ) -> Result<()> {
-        if left == found {
+        if left[..] == found[..] {
             return Ok(());
         }
         let [writes, overwritten] = match self.writes.entry(launch) {
@@ -170,7 +157,9 @@ impl RecordingWriter {
             }
         };
         writes.add(address, Some(left), found)?;
-        overwritten.add(address, Some(found), left)
+        overwritten.add(address, Some(found), left)?;
+        // Otherwise the states of many launches could pile up in memory.
+        writes.wait().and(overwritten.wait())
     }
 
     /// Says that the last launch did not finish in the program.
