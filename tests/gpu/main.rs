@@ -26,16 +26,25 @@ fn succeeds(program: &str, arguments: &[&str]) -> bool {
         .is_ok_and(|output| output.status.success())
 }
 
+/// It is not imported, which takes seconds for some.
+fn has_module(name: &str) -> bool {
+    let script = format!("import importlib.util as u; assert u.find_spec('{name}')");
+    succeeds("python3", &["-c", &script])
+}
+
 fn main() -> ExitCode {
     let arch = support::run("offload-info -d cuda:0 --get arch");
     let has_gpu = arch.code == Some(0);
     let is_sm_90 = arch.stdout.trim() == "sm_90";
-    let has_nvcc =
-        has_gpu && succeeds("nvcc", &["--version"]) && succeeds("python3", &["-c", "import numpy"]);
-    let has_triton = has_gpu && succeeds("python3", &["-c", "import torch, triton"]);
+    let has_nvcc = has_gpu && succeeds("nvcc", &["--version"]) && has_module("numpy");
+    let has_triton = has_gpu && has_module("torch") && has_module("triton");
 
-    let mut trials = Vec::new();
+    // Tests start in this order, so those that wait for Python or a compiler come first.
+    let mut trials = recorded::trials(has_nvcc, is_sm_90);
     for (need, present, tests) in [
+        ("torch", has_triton, compiled::TRITON),
+        ("nvcc", has_nvcc, compiled::NVCC),
+        ("nvcc", has_nvcc && is_sm_90, compiled::NVCC_SM_90),
         ("cuda", has_gpu, scenarios::launch::ALL),
         ("cuda", has_gpu, scenarios::launch_files::ALL),
         ("cuda", has_gpu, scenarios::spoilt::ALL),
@@ -44,9 +53,6 @@ fn main() -> ExitCode {
         ("cuda", has_gpu, driver::ANY_GPU),
         ("sm_90", is_sm_90, driver::SM_90),
         ("sm_90", is_sm_90, scenarios::tensor_maps::ALL),
-        ("nvcc", has_nvcc, compiled::NVCC),
-        ("nvcc", has_nvcc && is_sm_90, compiled::NVCC_SM_90),
-        ("torch", has_triton, compiled::TRITON),
     ] {
         trials.extend(
             tests
@@ -54,6 +60,5 @@ fn main() -> ExitCode {
                 .map(|(name, test)| trial(*name, need, present, || test(&gpu()))),
         );
     }
-    trials.extend(recorded::trials(has_nvcc, is_sm_90));
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), trials).exit_code()
 }

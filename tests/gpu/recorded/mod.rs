@@ -1,7 +1,7 @@
 //! Records unmodified programs. What each launch left in the program is the reference for its replay, and the
 //! program's output without the recorder is the reference for its output under it.
 
-use crate::succeeds;
+use crate::has_module;
 use crate::support::{Finished, build_dir, command, finish, trial};
 use libtest_mimic::Trial;
 use std::path::PathBuf;
@@ -79,7 +79,9 @@ fn record(program: &[&str], name: &str, flags: &str) -> Finished {
         finish(
             command
                 .arg(name)
-                .env("XLA_PYTHON_CLIENT_PREALLOCATE", "false"),
+                .env("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+                // Otherwise inductor starts a Python for each core.
+                .env("TORCHINDUCTOR_COMPILE_THREADS", "1"),
         )
     };
     let alone = run(Command::new(program[0]).args(&program[1..])).exits(0);
@@ -111,6 +113,21 @@ fn a_preallocating_program_is_refused_with_its_setting() {
     assert!(!FOLDER.join("refused").exists());
 }
 
+fn a_product_that_was_there_already_is_written_again() {
+    let name = "matmul_twice";
+    record(&["python3", SCRIPT], name, "-k nvjet -k gemm --nth 2").exits(0);
+    let (folder, copy) = (FOLDER.join(name), FOLDER.join("another-build"));
+    let mut images = ["cubin", "fatbin"].map(|it| folder.join("image1").with_extension(it));
+    images.sort_by_key(|path| !path.exists());
+    std::fs::copy(&images[0], &copy).unwrap();
+    let mut run = command("offload run --json");
+    let report = finish(run.arg(folder).arg("--with").arg(copy)).exits(0);
+    // The product has 32 MiB, and each of its bytes was spoilt.
+    let buffers = report.json()["buffers"].as_array().unwrap().clone();
+    let changed = buffers.iter().map(|it| it["changed"].as_u64().unwrap());
+    assert!(changed.sum::<u64>() >= 32 << 20, "{report}");
+}
+
 fn the_list_counts_the_nodes_of_graphs() {
     let listed = finish(command("offload record --list --json").args([&PROGRAMS, "graph"]))
         .exits(0)
@@ -128,10 +145,14 @@ fn the_list_counts_the_nodes_of_graphs() {
 }
 
 pub fn trials(has_nvcc: bool, is_sm_90: bool) -> Vec<Trial> {
-    let has = |need| {
-        let module = if need == "sm_90" { "triton" } else { need };
-        let script = format!("import importlib.util as u; assert u.find_spec('{module}')");
-        has_nvcc && (is_sm_90 || need != "sm_90") && succeeds("python3", &["-c", &script])
+    let [torch, cupy, numba, jax] =
+        ["torch", "cupy", "numba", "jax"].map(|module| has_nvcc && has_module(module));
+    let has = |need| match need {
+        "torch" => torch,
+        "sm_90" => torch && is_sm_90 && has_module("triton"),
+        "cupy" => cupy,
+        "numba" => numba,
+        _ => jax,
     };
     let mut trials = Vec::new();
     for &(need, name, flags) in PYTHON {
@@ -143,6 +164,12 @@ pub fn trials(has_nvcc: bool, is_sm_90: bool) -> Vec<Trial> {
             test,
         ));
     }
+    trials.push(trial(
+        "recorded_product_that_was_there_already_is_written_again",
+        "torch",
+        torch,
+        a_product_that_was_there_already_is_written_again,
+    ));
     for &(name, flags) in CUDA {
         let test = move || replays(&[&PROGRAMS], name, flags);
         trials.push(trial(

@@ -42,6 +42,15 @@ def matmul():
     )
 
 
+def matmul_twice():
+    import torch
+
+    a, b, c = (random(4096, 4096, dtype="bfloat16") for _ in range(3))
+    for _ in range(2):
+        torch.matmul(a, b, out=c)
+    show_tensor(c)
+
+
 def attention():
     from torch.nn.attention import SDPBackend, sdpa_kernel
     from torch.nn.functional import scaled_dot_product_attention
