@@ -2,14 +2,14 @@
 
 use crate::system;
 use std::cell::UnsafeCell;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 use std::{process, thread};
 
 /// Guards every [`Table`], so that `fork` has one lock to wait for.
 static IS_LOCKED: AtomicBool = AtomicBool::new(false);
-/// The process in which a launch is being recorded, or 0. A forked child finds its parent here.
+/// The process in which a launch is being recorded, or 0.
 static RECORDING_IN: AtomicU32 = AtomicU32::new(0);
 
 pub struct Table<T>(UnsafeCell<T>);
@@ -61,10 +61,16 @@ impl Turn {
 
     /// Returns at once unless a thread has the turn.
     pub fn wait() {
-        let is_taken = |holder| holder != 0 && holder == process::id();
-        while is_taken(RECORDING_IN.load(Relaxed)) {
-            thread::sleep(Duration::from_micros(200));
-        }
+        wait_while_own(&RECORDING_IN);
+    }
+}
+
+/// Waits while `holder`, which is 0 or a process's number, names this process. A forked child finds its parent there.
+pub fn wait_while_own(holder: &AtomicU32) {
+    // Asking for the number is a system call, which a launch that is not held must not pay for.
+    let is_own = |holder| holder != 0 && holder == process::id();
+    while is_own(holder.load(Acquire)) {
+        thread::sleep(Duration::from_micros(200));
     }
 }
 

@@ -157,6 +157,21 @@ impl Span {
     pub fn end(self) -> u64 {
         self.address.saturating_add(self.bytes)
     }
+
+    pub fn holds(self, address: u64) -> bool {
+        (self.address..self.end()).contains(&address)
+    }
+
+    /// The ranges that a text of `/proc/self/maps` lists, in order, each with whether it can be read.
+    pub fn mapped(maps: &str) -> impl Iterator<Item = (Self, bool)> {
+        maps.lines().filter_map(|line| {
+            let (range, access) = line.split_once(' ')?;
+            let (start, end) = range.split_once('-')?;
+            let [address, end] = [start, end].map(|text| u64::from_str_radix(text, 16).ok());
+            let (address, bytes) = (address?, end?.checked_sub(address?)?);
+            Some((Self { address, bytes }, access.starts_with('r')))
+        })
+    }
 }
 
 message! {

@@ -33,12 +33,6 @@ pub trait Held {
     fn run(&mut self) -> Result<(), String>;
 }
 
-impl Span {
-    pub fn holds(self, address: u64) -> bool {
-        (self.address..self.end()).contains(&address)
-    }
-}
-
 pub struct Recorder {
     board: &'static Board,
 }

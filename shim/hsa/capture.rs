@@ -11,14 +11,14 @@ use super::packet::{Packet, Shape};
 use super::queue::Queue;
 use super::reader::Reader;
 use super::signal::Signal;
-use crate::lock::{Table, Turn};
+use crate::lock::{Table, Turn, wait_while_own};
 use crate::protocol::{Dispatch, Geometry, Launch, Span};
 use crate::recorder::{Held, Recorder};
 use std::array::from_fn;
 use std::mem::take;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::Release;
 use std::time::{Duration, Instant};
 use std::{process, ptr, thread};
 
@@ -101,10 +101,7 @@ fn hold(
 
 /// Returns at once unless a launch is held.
 pub fn wait_for_held() {
-    let is_served = |holder| holder != 0 && holder == process::id();
-    while is_served(SERVING_IN.load(Acquire)) {
-        thread::sleep(Duration::from_micros(200));
-    }
+    wait_while_own(&SERVING_IN);
 }
 
 /// Offers each launch once its queue has reached it, which for two queues may not be in the order of their packets.

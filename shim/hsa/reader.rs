@@ -170,15 +170,10 @@ fn managed() -> Vec<Span> {
     }
     let maps = fs::read("/proc/self/maps").unwrap_or_default();
     let maps = String::from_utf8_lossy(&maps);
-    let readable = maps.lines().filter_map(|line| {
-        let (range, access) = line.split_once(' ')?;
-        let (start, end) = range.split_once('-').filter(|_| access.starts_with('r'))?;
-        Some(u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?)
-    });
-    let readable = Vec::from_iter(readable);
+    let readable = Span::mapped(&maps).filter(|(_, is_readable)| *is_readable);
+    let readable = Vec::from_iter(readable.map(|(range, _)| range));
     managed.retain(|span| {
-        let reach =
-            |at, range: &std::ops::Range<u64>| if range.contains(&at) { range.end } else { at };
+        let reach = |at, range: &Span| if range.holds(at) { range.end() } else { at };
         readable.iter().fold(span.address, reach) >= span.end()
     });
     managed

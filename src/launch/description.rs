@@ -142,9 +142,7 @@ fn changed_bytes(recorded: &Recorded, region: Region) -> Result<u64> {
         (recorded.after).may_touch(region.address + offset, length as u64)
     });
     let count = |(offset, length), (before, after): &mut (Vec<u8>, Vec<u8>)| {
-        before.clear();
-        before.resize(length, 0);
-        recorded.before.apply(region.address + offset, before)?;
+        recorded.read_before(region.address + offset, length, before)?;
         after.clone_from(before);
         recorded.after.apply(region.address + offset, after)?;
         Ok(ElementType::U8.count_differing(after, before))

@@ -1,23 +1,19 @@
 //! A recording in the making: one held launch after another, and then the files.
 
 use super::destination::{Destination, bytes_in};
-use super::hsa;
 use super::memory::Memory;
 use super::peer::Peer;
 use super::protocol::{Launch, Question, Span};
 use super::summary::{Recording, TakenLaunch};
-use crate::arch::Target;
-use crate::backends::Region;
-use crate::image::{Binary, Format, Image, Kernel, ParamKind, Symbol};
+use super::{hsa, image};
+use crate::image::{Binary, Format, Image, Kernel, ParamKind};
 use crate::launch::file::{Attributes, RecordedLaunch, RecordingWriter, Source};
 use crate::text::{binary_size, counted};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::time::{Duration, Instant};
 use tempfile::TempDir;
-
-const NO_RESULT: &str = "the recording has no result: ";
 
 /// One of the program's loaded images.
 struct Module {
@@ -38,8 +34,8 @@ pub struct Capture {
     pub launches: Vec<TakenLaunch>,
     not_replayable: Vec<String>,
     suspects: BTreeSet<String>,
-    /// True once a launch did not finish, so that no other can follow.
-    pub is_cut_short: bool,
+    /// Why a launch did not finish, after which no other can follow.
+    no_result: Option<String>,
     busy: Duration,
 }
 
@@ -61,7 +57,7 @@ impl Capture {
             launches: Vec::new(),
             not_replayable: Vec::new(),
             suspects: BTreeSet::new(),
-            is_cut_short: false,
+            no_result: None,
             busy: Duration::ZERO,
         })
     }
@@ -101,8 +97,7 @@ impl Capture {
 
         // The inputs of a kernel that faults or hangs are just what a bug report needs.
         if let Err(error) = peer.ask::<()>(Question::Run) {
-            self.not_replayable.push(format!("{NO_RESULT}{error}"));
-            self.is_cut_short = true;
+            self.no_result = Some(error.to_string());
             return Ok(());
         }
         let start = Instant::now();
@@ -112,38 +107,30 @@ impl Capture {
         Ok(())
     }
 
+    pub fn is_cut_short(&self) -> bool {
+        self.no_result.is_some()
+    }
+
     /// The file is kept as the program loaded it, so that its PTX and its other targets stay.
     fn add_module(&mut self, launch: &Launch, peer: &Peer) -> Result<Module> {
         let bytes: Vec<u8> = peer.ask(Question::Image)?;
         let binary = Binary::from_bytes(Path::new("the program's image"), bytes.clone());
-        let image = image_in_use(&binary, launch)?;
+        let image = image::in_use(&binary, launch)?;
         let extension = if binary.format == Some(Format::Image) {
             image.kind.extension()
         } else {
             "fatbin"
         };
-        let code = launch.dispatch.map(|dispatch| dispatch.code);
-        let loaded = code.map(|Span { address, bytes }| Region { address, bytes });
+        let loaded = launch.dispatch.map(|dispatch| dispatch.code.into());
         let file = self.writer.add_image(&bytes, extension, loaded)?;
 
-        let found = match code {
-            Some(code) => hsa::variables(&image, code)?,
-            None => {
-                let own = image.variables().filter(|it| !is_compilers_constant(it));
-                let names = Vec::from_iter(own.map(|it| it.name.to_owned()));
-                let spans: Vec<Option<Span>> = peer.ask(Question::Variables(names.clone()))?;
-                names.into_iter().zip(spans).collect()
-            }
-        };
-        let mut variables = Vec::new();
-        // The driver gives no address for a variable in shared memory.
-        for (name, span) in found {
-            match span.filter(|span| span.bytes > 0) {
-                Some(span) if self.memory.add_variable(&file, &name, span) => variables.push(span),
-                Some(_) => (self.not_replayable).push(format!(
+        let (found, mut variables) = (image::variables(&image, launch, peer)?, Vec::new());
+        for (name, span) in found.into_iter().filter(|(_, span)| span.bytes > 0) {
+            match self.memory.add_variable(&file, &name, span) {
+                true => variables.push(span),
+                false => (self.not_replayable).push(format!(
                     "an earlier launch from another image points to the variable {name}"
                 )),
-                None => {}
             }
         }
         Ok(Module {
@@ -165,10 +152,11 @@ impl Capture {
             ));
         }
         for why in &self.not_replayable {
-            match why.strip_prefix(NO_RESULT) {
-                Some(why) => self.writer.leave_without_result(why.into()),
-                None => self.writer.add_not_replayable(why.clone()),
-            }
+            self.writer.add_not_replayable(why.clone());
+        }
+        if let Some(why) = &self.no_result {
+            self.writer.leave_without_result(why.clone());
+            (self.not_replayable).push(format!("the recording has no result: {why}"));
         }
         destination.explained(|| {
             self.memory.write(&mut self.writer)?;
@@ -183,44 +171,10 @@ impl Capture {
             stored_bytes: bytes_in(self.folder.path())?,
             seconds: (self.busy + start.elapsed()).as_secs_f64(),
             not_replayable: self.not_replayable,
-            has_result: !self.is_cut_short,
+            has_result: self.no_result.is_none(),
             suspects: Vec::from_iter(self.suspects),
         };
         Ok((recording, self.folder))
-    }
-}
-
-/// The texts and tables that NVIDIA's compilers add, and the dozens of empty objects in its C++ library's headers.
-/// They never change, and in another build a name may mean another one.
-fn is_compilers_constant(&Symbol { name, size, .. }: &Symbol) -> bool {
-    let prefixes = ["__unnamed_", "$str", "_$_str", "__cudart_"];
-    let namespaces = ["4cuda3std", "6thrust"];
-    prefixes.iter().any(|prefix| name.starts_with(prefix))
-        || size == 1 && namespaces.iter().any(|mangled| name.contains(mangled))
-}
-
-/// Of a file's images that have the kernel, the one that suits the device best.
-fn image_in_use(binary: &Binary, launch: &Launch) -> Result<Image> {
-    let target: Target = launch.target.parse().map_err(anyhow::Error::msg)?;
-    let ranked =
-        (binary.entries.iter()).filter_map(|entry| Some((entry.runs_on(&target).ok()?, entry)));
-    let mut ranked = Vec::from_iter(ranked);
-    ranked.sort_by_key(|&(rank, _)| std::cmp::Reverse(rank));
-    for (_, entry) in ranked {
-        let image = binary.load(entry)?;
-        if image
-            .kernels
-            .iter()
-            .any(|kernel| kernel.name == launch.symbol)
-        {
-            return Ok(image);
-        }
-    }
-    match binary.entries.is_empty() {
-        true => bail!("the kernel's image cannot be read: {}", binary.why_empty()),
-        false => bail!(
-            "the file that the program loaded has no cubin, PTX or hsaco of the kernel for {target}"
-        ),
     }
 }
 

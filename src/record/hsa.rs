@@ -23,7 +23,7 @@ const FOREIGN_PREFIXES: [&str; 5] = [
 ];
 
 /// The variables of an image that was loaded at `code`, with their places in the program.
-pub fn variables(image: &Image, code: Span) -> Result<Vec<(String, Option<Span>)>> {
+pub fn variables(image: &Image, code: Span) -> Result<Vec<(String, Span)>> {
     let is_kept = |name: &str| {
         name == DEVICE_ENVIRONMENT || !FOREIGN_PREFIXES.iter().any(|it| name.starts_with(it))
     };
@@ -32,7 +32,7 @@ pub fn variables(image: &Image, code: Span) -> Result<Vec<(String, Option<Span>)
         .filter(|(name, _)| is_kept(name))
         .map(|(name, range)| {
             let (address, bytes) = (code.address + range.start, range.end - range.start);
-            (name, Some(Span { address, bytes }))
+            (name, Span { address, bytes })
         });
     Ok(placed.collect())
 }

@@ -4,8 +4,8 @@
 //! lies in an allocation, and the whole allocation is then taken, since nothing tells how much of it a kernel uses.
 
 use super::peer::Peer;
+use super::pointers::Mapped;
 use super::protocol::{Question, Span};
-use crate::backends::Region;
 use crate::data::SharedBytes;
 use crate::error::fail;
 use crate::launch::file::RecordingWriter;
@@ -13,9 +13,6 @@ use crate::text::binary_size;
 use anyhow::Result;
 use memmap2::MmapMut;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-
-/// Small numbers are common in data, and no device memory lies this low.
-const LOWEST_POINTER: u64 = 1 << 32;
 
 /// A larger allocation is taken in parts, so that one is written while the next is read.
 const AREA_BYTES: u64 = 32 << 20;
@@ -202,7 +199,7 @@ impl Memory {
         (writer, position): (&mut RecordingWriter, usize),
     ) -> Result<Reached> {
         let maps: String = peer.ask(Question::Maps)?;
-        let mapped = mapped_ranges(&maps);
+        let mapped = Mapped::new(&maps);
         let mut search = Search {
             memory: self,
             peer,
@@ -210,16 +207,9 @@ impl Memory {
             unread: VecDeque::new(),
         };
         variables.iter().for_each(|&span| search.take(span));
-        // A packed structure can hold a pointer at any byte, and an end pointer lies just past its allocation.
-        let aligned = arguments
-            .as_chunks()
-            .0
-            .iter()
-            .map(|word| u64::from_le_bytes(*word));
-        let mut words = Vec::from_iter(aligned.filter(|&word| word >= LOWEST_POINTER));
-        let shifted = (1..8).filter_map(|shift| arguments.get(shift..));
-        words.extend(shifted.flat_map(|bytes| pointers_in(bytes, &mapped)));
+        let words = mapped.pointers_in_arguments(arguments);
         search.follow(words.clone(), u64::MAX)?;
+        // An end pointer lies just past its allocation.
         let loose = words.into_iter().filter(|&word| !search.memory.holds(word));
         search.follow(loose.map(|word| word - 1).collect(), u64::MAX)?;
         search.memory.check_size(&maps)?;
@@ -227,7 +217,7 @@ impl Memory {
         while let Some(address) = search.unread.pop_front() {
             let area = search.memory.area(address);
             let (found, pointers) =
-                peer.read_and_examine(area.span, |bytes| pointers_in(bytes, &mapped))?;
+                peer.read_and_examine(area.span, |bytes| mapped.pointers_in(bytes))?;
             area.take_state(found.into(), writer, position)?;
             search.follow(pointers.concat(), search.memory.max_bytes)?;
         }
@@ -281,10 +271,9 @@ impl Memory {
 
     pub fn write(self, writer: &mut RecordingWriter) -> Result<()> {
         for mut area in self.areas.into_values() {
-            let Span { address, bytes } = area.span;
             match &area.variable {
-                Some((image, name)) => writer.add_variable(image, name, Region { address, bytes }),
-                None => writer.add_memory(Region { address, bytes }, area.continues),
+                Some((image, name)) => writer.add_variable(image, name, area.span.into()),
+                None => writer.add_memory(area.span.into(), area.continues),
             }
             area.store_result(writer)?;
         }
@@ -355,36 +344,4 @@ fn copy_of(bytes: &[u8]) -> Result<SharedBytes> {
     let mut copy = MmapMut::map_anon(bytes.len())?;
     copy.copy_from_slice(bytes);
     Ok(copy.into())
-}
-
-/// A driver reserves the addresses of device memory in the process too. The ranges come in order.
-fn mapped_ranges(maps: &str) -> Vec<Span> {
-    let range = |line: &str| {
-        let (start, end) = line.split(' ').next()?.split_once('-')?;
-        let [address, end] = [start, end].map(|text| u64::from_str_radix(text, 16).ok());
-        Some(Span {
-            address: address?,
-            bytes: end?.checked_sub(address?)?,
-        })
-    };
-    let is_likely = |span: &Span| (LOWEST_POINTER..1 << 63).contains(&span.address);
-    maps.lines().filter_map(range).filter(is_likely).collect()
-}
-
-/// The words that lie in a mapped range, or at the end of one.
-fn pointers_in(bytes: &[u8], mapped: &[Span]) -> Vec<u64> {
-    let (Some(first), Some(last)) = (mapped.first(), mapped.last()) else {
-        return Vec::new();
-    };
-    let (low, width) = (first.address, last.end() - first.address);
-    let mut pointers = Vec::new();
-    for word in bytes.as_chunks().0 {
-        let word = u64::from_le_bytes(*word);
-        if word.wrapping_sub(low) <= width
-            && mapped[mapped.partition_point(|span| span.end() < word)].address <= word
-        {
-            pointers.push(word);
-        }
-    }
-    pointers
 }

@@ -2,13 +2,15 @@
 //!
 //! `server` takes the shim's connections, `roster` decides which kernels are wanted, and `capture` asks the
 //! questions about one held launch, through `peer`. `memory` keeps what those give, and `destination` puts the
-//! finished folder in place.
+//! finished folder in place. `program` starts the program, with the shim at the path that `preload` makes.
 
 mod capture;
 mod destination;
 mod hsa;
+mod image;
 mod memory;
 mod peer;
+mod pointers;
 mod preload;
 mod program;
 #[path = "../../shim/protocol.rs"]

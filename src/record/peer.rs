@@ -3,6 +3,7 @@
 use super::protocol::{Question, Span, Transfer, WINDOW_BYTES, WINDOWS};
 use super::shared::Shared;
 use super::wire::{Wire, receive, send};
+use crate::backends::Region;
 use crate::data::parallel::in_order;
 use crate::text::binary_size;
 use anyhow::{Context, Result, anyhow};
@@ -11,6 +12,12 @@ use rustix::io::Errno;
 use rustix::net::{RecvFlags, recv};
 use std::os::unix::net::UnixStream;
 use std::sync::mpsc;
+
+impl From<Span> for Region {
+    fn from(Span { address, bytes }: Span) -> Self {
+        Self { address, bytes }
+    }
+}
 
 pub struct Peer<'a> {
     pub socket: &'a UnixStream,

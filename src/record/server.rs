@@ -193,7 +193,7 @@ impl Server {
         let count = self.options.count;
         let capture = capture.and_then(|mut it| it.take(launch, &peer, count).map(|()| it));
         let left = match &capture {
-            Ok(capture) if !capture.is_cut_short => count - capture.launches.len() as u64,
+            Ok(capture) if !capture.is_cut_short() => count - capture.launches.len() as u64,
             _ => 0,
         };
         self.set_left(progress.round, left);
@@ -202,7 +202,7 @@ impl Server {
         self.let_go();
         drop(socket);
         progress.stage = match capture {
-            Ok(capture) if left > 0 || has_gone && capture.is_cut_short => Stage::Taking(capture),
+            Ok(capture) if left > 0 || has_gone && capture.is_cut_short() => Stage::Taking(capture),
             Ok(capture) => Stage::Done(capture.write(destination).inspect(|_| announce())),
             Err(error) => {
                 let name = demangle(&launch.symbol).unwrap_or_else(|| launch.symbol.clone());
@@ -246,7 +246,7 @@ impl Server {
             Stage::Done(recording) => recording,
             Stage::Taking(capture) => {
                 let (taken, count) = (capture.launches.len(), self.options.count);
-                let when = match capture.is_cut_short {
+                let when = match capture.is_cut_short() {
                     true => "during the launch".into(),
                     false => format!("after {taken} of the {count} launches that --count asks for"),
                 };
