@@ -87,6 +87,10 @@ impl Server {
         });
         let own = server.clone();
         thread::Builder::new().spawn(move || own.accept(&listener))?;
+        if server.destination.is_some() {
+            let own = server.clone();
+            thread::Builder::new().spawn(move || own.shared.prepare_windows())?;
+        }
         Ok(server)
     }
 

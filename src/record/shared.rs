@@ -2,8 +2,8 @@
 
 #![allow(unsafe_code)]
 
-use super::protocol::Board;
-use memmap2::MmapRaw;
+use super::protocol::{Board, WINDOW_BYTES, WINDOWS};
+use memmap2::{Advice, MmapRaw};
 use rustix::fs::{MemfdFlags, memfd_create};
 use std::fs::{self, File};
 use std::io;
@@ -31,6 +31,11 @@ impl Shared {
             mapping: MmapRaw::map_raw(&file)?,
             _file: file,
         })
+    }
+
+    /// Gives the windows their pages, so that the first reads need not wait for them.
+    pub fn prepare_windows(&self) {
+        _ = (self.mapping).advise_range(Advice::PopulateWrite, 0, WINDOWS * WINDOW_BYTES);
     }
 
     pub fn board(&self) -> &Board {
