@@ -121,7 +121,12 @@ pub fn trials() -> Vec<Trial> {
             .with_recent_runtime();
         trials.extend(trial.on_each_gpu(move |machine, gpu| scenario(&machine.rig(&gpu.id))));
     }
-    for (name, scenario) in [scenarios::launch::ALL, scenarios::launch_files::ALL].concat() {
+    let shared = [
+        scenarios::launch::ALL,
+        scenarios::launch_files::ALL,
+        scenarios::spoilt::ALL,
+    ];
+    for (name, scenario) in shared.concat() {
         let shared = test(format!("launch::{name}"))
             .with_images_for(&["gfx90a"])
             .with_recent_runtime();

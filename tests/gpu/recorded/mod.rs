@@ -120,7 +120,7 @@ fn a_product_that_was_there_already_is_written_again() {
     let mut images = ["cubin", "fatbin"].map(|it| folder.join("image1").with_extension(it));
     images.sort_by_key(|path| !path.exists());
     std::fs::copy(&images[0], &copy).unwrap();
-    let mut run = command("offload run --json");
+    let mut run = command("offload bench --samples 3 --json");
     let report = finish(run.arg(folder).arg("--with").arg(copy)).exits(0);
     // The product has 32 MiB, and each of its bytes was spoilt.
     let buffers = report.json()["buffers"].as_array().unwrap().clone();
