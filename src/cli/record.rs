@@ -1,7 +1,7 @@
 //! The flags of `record`.
 
 use super::values;
-use clap::{ValueHint, value_parser};
+use clap::ValueHint;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -34,12 +34,12 @@ pub struct RecordArgs {
 
     /// Start at this one of the matching launches, counting from 1
     #[arg(long, value_name = "N", default_value = "1")]
-    #[arg(value_parser = value_parser!(u64).range(1..), allow_negative_numbers = true)]
+    #[arg(value_parser = values::whole_number(1, u64::MAX), allow_negative_numbers = true)]
     pub nth: u64,
 
     /// Record up to this many matching launches, over shared buffers
     #[arg(long, value_name = "N", default_value = "1")]
-    #[arg(value_parser = value_parser!(u64).range(1..), allow_negative_numbers = true)]
+    #[arg(value_parser = values::whole_number(1, u64::MAX), allow_negative_numbers = true)]
     pub count: u64,
 
     /// The most device memory that the recording may hold, before compression [default: 4GiB]

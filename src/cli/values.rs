@@ -23,10 +23,10 @@ pub fn dimensions(text: &str) -> Result<[u32; 3], String> {
     Ok(axes)
 }
 
-pub fn whole_number<T: FromStr + PartialOrd + Display>(
+pub fn whole_number<T: FromStr + PartialOrd + Display + Clone>(
     least: T,
     most: T,
-) -> impl Fn(&str) -> Result<T, String> {
+) -> impl Fn(&str) -> Result<T, String> + Clone {
     move |text| {
         let number = text
             .parse()

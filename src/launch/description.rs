@@ -72,7 +72,7 @@ impl Description {
         }
         Ok(Self {
             path: document.path.display().to_string(),
-            format: keys.format,
+            format: keys.format.text.parse()?,
             launches: keys.launches.iter().map(DescribedLaunch::of).collect(),
             buffers: texts(&keys.buffers),
             expect: texts(&keys.expect),

@@ -55,9 +55,9 @@ impl Report for Summary {
                 Verdict::Differed => {
                     format!("replay: DIFFERED from the program; see `offload run {path}`")
                 }
-                Verdict::Unchanged => format!(
+                Verdict::Unchanged => String::from(
                     "replay: shows nothing, since the launch changed no byte in the program, and was not seen to \
-                     write any. Try another --nth, or `offload run {path} --poison NAME`"
+                     write any. Try another --nth"
                 ),
                 Verdict::Failed if replay.went_as_in_program => {
                     format!("replay: the kernel does not finish here either; see `offload run {path}`")
@@ -65,9 +65,8 @@ impl Report for Summary {
                 Verdict::Failed => format!("replay: FAILED; see `offload run {path}`"),
             });
             lines.extend(
-                replay
-                    .problems
-                    .iter()
+                (replay.problems.iter())
+                    .filter(|_| replay.verdict != Verdict::Unchanged)
                     .map(|problem| format!("  {}", problem.replace('\n', "\n    "))),
             );
             lines.extend(

@@ -233,12 +233,10 @@ pub(super) fn describe_recording(recording: &RecordingSummary) -> String {
     let source = &recording.source;
     let facts =
         [&source.target, &source.driver].map(|it| Some(it.clone()).filter(|it| !it.is_empty()));
-    let size = binary_size(recording.bytes);
-    on_one_line(&format!(
-        "{size} from {} ({})",
-        source.device,
-        listed(facts)
-    ))
+    let (mut text, facts) = (binary_size(recording.bytes), listed(facts));
+    text.extend((!source.device.is_empty()).then(|| format!(" from {}", source.device)));
+    text.extend((!facts.is_empty()).then(|| format!(" ({facts})")));
+    on_one_line(&text)
 }
 
 /// Nothing for an exact comparison. A recording may bring its own tolerance, which the user has then not seen.

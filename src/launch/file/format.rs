@@ -20,7 +20,7 @@ pub fn launch_prefix(position: usize) -> String {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct LaunchFile {
-    pub format: u32,
+    pub format: Value,
     pub device: Option<Value>,
     pub timeout: Option<Value>,
     pub jobs: Option<Value>,

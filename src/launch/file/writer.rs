@@ -193,7 +193,7 @@ impl RecordingWriter {
         let changes = [self.before, self.after].into_iter();
         (changes.chain(self.writes.into_values().flatten())).try_for_each(ChangesWriter::finish)?;
         let text = toml::to_string_pretty(&LaunchFile {
-            format: FORMAT,
+            format: Value::new(FORMAT),
             launches,
             recording: Some(self.recording),
             ..LaunchFile::default()

@@ -6,6 +6,7 @@ use crate::data::parallel::{in_order, pieces};
 use crate::data::{Comparison, Tolerance};
 use crate::finding::{Finding, FindingKind};
 use crate::launch::bind::buffer::Buffer;
+use crate::launch::file::Recorded;
 use crate::launch::plan::Plan;
 use crate::text::some_of;
 use anyhow::{Result, ensure};
@@ -144,10 +145,13 @@ pub fn unmatched(main: &Plan, other: &Plan) -> Option<String> {
     let mut names = Vec::new();
     for (plan, opposite) in [(main, other), (other, main)] {
         let known: HashSet<_> = opposite.buffers.iter().map(|it| &it.name).collect();
-        let own = plan
-            .buffers
-            .iter()
-            .filter(|it| !it.is_ignored && !known.contains(&it.name));
+        // Another build keeps its own value of a variable that the recorded launches left alone.
+        let is_idle = |it: &Buffer| {
+            let is_left = |recorded: &Recorded| !it.is_touched_by(&recorded.after);
+            it.recorded.is_some() && plan.recorded.as_deref().is_some_and(is_left)
+        };
+        let own = (plan.buffers.iter())
+            .filter(|it| !it.is_ignored && !known.contains(&it.name) && !is_idle(it));
         names.extend(own.map(|it| &it.name));
     }
     (!names.is_empty()).then(|| {

@@ -1,16 +1,20 @@
 //! Puts another build in the place of a request's own, for `--with` and `--against`.
 
 use super::KernelFile;
+use crate::data::file_error;
 use crate::image::stable_name;
 use crate::launch::request::Request;
 use crate::text::some_of;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Where there are several kernels, the image need not have all: the others keep their files.
 pub fn with_image(mut request: Request, image: &Path) -> Result<Request> {
+    // Later the error would be laid to a line of the launch file.
+    (fs::metadata(image).map_err(file_error))
+        .with_context(|| format!("cannot read {}", image.display()))?;
     // An OpenMP region's name begins with its source file's device and inode, which a copy or an editor changes.
     for kernel in request
         .launches
