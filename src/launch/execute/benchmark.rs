@@ -2,8 +2,8 @@
 
 use super::context::{Context, Module};
 use super::instance::Instance;
+use super::snapshot::Snapshot;
 use super::statistics::{FEWEST_SAMPLES, Sampling, Timing};
-use super::transfer::{self, Snapshot};
 use crate::backends::{Device, Region};
 use crate::data::Array;
 use crate::data::parallel::pieces;
@@ -76,7 +76,7 @@ impl<'a> Benchmark<'a> {
             side,
             sampling,
             instance: Instance::new(&side.plan, false),
-            variables: Snapshot(Vec::new()),
+            variables: Snapshot::default(),
             backups: Vec::new(),
             series: Series::default(),
         };
@@ -156,11 +156,11 @@ impl<'a> Benchmark<'a> {
         .map(|(_, region)| *region);
         let before = Snapshot::take(device, variables().chain(filled))?;
         self.sample(device)?;
-        for (region, before) in before.0 {
-            if transfer::read_all(device, region)? != before {
+        for saved in before.0 {
+            if saved.restore(device)? {
+                let region = saved.region;
                 let copy = self.instance.allocate(device, region.bytes, Self::BACKUP)?;
-                transfer::write_all(device, copy, &before)?;
-                device.copy(copy, region.address)?;
+                device.copy(region, copy.address)?;
                 self.backups.push((copy, region.address));
             }
         }

@@ -1,7 +1,7 @@
 //! The files, devices and modules that stay open from one launch to the next.
 
 use super::instance::Instance;
-use super::transfer::Snapshot;
+use super::snapshot::Snapshot;
 use crate::backends::select::{self, Choice, Selector};
 use crate::backends::{Device, DeviceInfo, ModuleId};
 use crate::data::Changes;

@@ -8,6 +8,7 @@ mod guard;
 pub mod instance;
 mod placement;
 pub mod ratio;
+mod snapshot;
 mod sorted;
 pub mod statistics;
 pub mod timing;

@@ -2,7 +2,7 @@
 //!
 //! Several threads make or examine the pieces. Only the calling one uses the device.
 
-use crate::backends::{Device, Region, TRANSFER_BYTES};
+use crate::backends::{Device, Region};
 use crate::data::parallel::{fill_pieces, in_order, pieces};
 use anyhow::Result;
 use std::cell::RefCell;
@@ -84,42 +84,4 @@ pub fn read_all(device: &mut dyn Device, from: Region) -> Result<Vec<u8>> {
         device.read(from.address + offset, &mut bytes[offset as usize..])?;
     }
     Ok(bytes)
-}
-
-pub fn write_all(device: &mut dyn Device, to: Region, bytes: &[u8]) -> Result<()> {
-    let offsets = (to.address..).step_by(TRANSFER_BYTES);
-    offsets
-        .zip(bytes.chunks(TRANSFER_BYTES))
-        .try_for_each(|(address, piece)| device.write(address, piece))
-}
-
-/// Regions of a device, each with what it held at one moment.
-pub struct Snapshot(pub Vec<(Region, Vec<u8>)>);
-
-impl Snapshot {
-    pub fn take(
-        device: &mut dyn Device,
-        regions: impl IntoIterator<Item = Region>,
-    ) -> Result<Self> {
-        let read = |region| Ok((region, read_all(device, region)?));
-        regions
-            .into_iter()
-            .map(read)
-            .collect::<Result<_>>()
-            .map(Self)
-    }
-
-    pub fn regions(&self) -> impl Iterator<Item = Region> {
-        self.0.iter().map(|(region, _)| *region)
-    }
-
-    pub fn restore(&self, device: &mut dyn Device) -> Result<()> {
-        for (region, before) in &self.0 {
-            // Constants may lie in read-only memory, so write only what has changed.
-            if read_all(device, *region)? != *before {
-                write_all(device, *region, before)?;
-            }
-        }
-        Ok(())
-    }
 }
