@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Compares --check with compute-sanitizer on the bugs of tests/fixtures/ptx-checks/planted.cu.
 
-`measure LOG` needs an NVIDIA GPU of sm_90 and the CUDA toolkit. It adds to LOG the tools' output for each kernel that
-LOG lacks, and then rewrites sanitizer.tsv in that folder.
+`measure LOG [KERNEL...]` needs an NVIDIA GPU of sm_90 and the CUDA toolkit. It adds to LOG the tools' output for each of
+those kernels, or of all, that LOG lacks. Then it rewrites their rows of sanitizer.tsv in that folder.
 `table OFFLOAD` needs neither. It runs the emulator, and prints the table of docs/ptx-checks.md.
 """
 
@@ -124,9 +124,15 @@ def verdicts(log: Path) -> dict[tuple[str, str, str], bool]:
     return found
 
 
-def measure(log: Path) -> None:
+def results() -> dict[str, list[str]]:
+    """By kernel: the tools that reported each build."""
+    rows = (line.split("\t") for line in RESULTS.read_text().splitlines())
+    return {name: tools for name, *tools in rows}
+
+
+def measure(log: Path, names: list[str]) -> None:
     log.touch()
-    names, known = [case.name for case in cases()], verdicts(log)
+    known = verdicts(log)
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(16) as pool:
         runs = []
         for build, count in zip(BUILDS, [KERNELS_IN_PROCESS, len(names)], strict=True):
@@ -157,12 +163,9 @@ def measure(log: Path) -> None:
     def tools(name: str, build: str) -> str:
         return ", ".join(tool for tool in TOOLS if known[tool, build, name]) or "-"
 
-    RESULTS.write_text(
-        "".join(
-            "\t".join([name, *(tools(name, build) for build in BUILDS)]) + "\n"
-            for name in names
-        )
-    )
+    rows = results() | {name: [tools(name, it) for it in BUILDS] for name in names}
+    kept = (case.name for case in cases() if case.name in rows)
+    RESULTS.write_text("".join("\t".join([name, *rows[name]]) + "\n" for name in kept))
 
 
 def kinds(offload: str, build: str, case: Case) -> str:
@@ -184,14 +187,13 @@ def kinds(offload: str, build: str, case: Case) -> str:
 
 
 def table(offload: str) -> None:
-    theirs = {
-        name: tools
-        for name, *tools in (
-            line.split("\t") for line in RESULTS.read_text().splitlines()
-        )
-    }
+    theirs = results()
     rows = [
-        (case, [kinds(offload, build, case) for build in BUILDS], theirs[case.name])
+        (
+            case,
+            [kinds(offload, build, case) for build in BUILDS],
+            theirs.get(case.name, ["not run", "-"]),
+        )
         for case in cases()
     ]
     print("| Bug | `--check` | compute-sanitizer |\n|---|---|---|")
@@ -200,17 +202,20 @@ def table(offload: str) -> None:
             bug if twin == "-" else f"{bug}; on the twin, {twin}" for bug, twin in sides
         ]
         print(f"| {case.bug} | {' | '.join(cells)} |")
+    rows = [row for row in rows if row[0].name in theirs]
     for build, title in enumerate(["Bugs found", "Twins reported"]):
         ours, other = (
             sum(sides[side][build] != "-" for _, *sides in rows) for side in range(2)
         )
-        print(f"| **{title}, of {len(rows)}** | **{ours}** | **{other}** |")
+        print(
+            f"| **{title}, of the {len(rows)} that both ran** | **{ours}** | **{other}** |"
+        )
 
 
 if __name__ == "__main__":
     match sys.argv[1:]:
-        case ["measure", log]:
-            measure(Path(log))
+        case ["measure", log, *names]:
+            measure(Path(log), names or [case.name for case in cases()])
         case ["table", offload]:
             table(offload)
         case ["launch", cubin, *names]:

@@ -123,6 +123,8 @@ fn check_nvidia(processor: &str) -> Result<(), String> {
         ("flash", "cp.async.wait_group", "//"),
         ("flash", "wgmma.wait_group", "//"),
         ("tma", "mbarrier.try_wait", "setp.eq.u32 complete, 0, 0; //"),
+        ("flash", "wgmma.fence", "//"),
+        ("flash", "fence.proxy.async", "//"),
     ];
     let count = if processor == "sm_80" { 1 } else { waits.len() };
     for (kernel, wait, replacement) in &waits[..count] {
@@ -139,7 +141,11 @@ fn check_nvidia(processor: &str) -> Result<(), String> {
             mutant.display()
         ))
         .exits(1)
-        .reports("missing-wait");
+        .reports(if wait.contains("fence") {
+            wait
+        } else {
+            "missing-wait"
+        });
     }
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod divergence;
 mod fences;
+mod frames;
 mod gates;
 mod global_races;
 mod lane_order;
@@ -9,6 +10,8 @@ mod lane_races;
 mod masks;
 mod overruns;
 mod peers;
+mod products;
+mod proxies;
 mod race_evidence;
 mod races;
 mod shared_races;
@@ -77,7 +80,13 @@ impl Checker for DispatchChecks {
         let suspects = undefined::Suspects::default();
         let declared = dispatch.frontend.declarations();
         Box::new(GroupChecks {
-            divergence: declared.as_deref().map(divergence::Divergence::new),
+            divergence: (declared.clone()).map(|it| divergence::Divergence::new(dispatch, it)),
+            frames: (declared.clone().filter(|_| dispatch.private_bytes > 0))
+                .map(|it| frames::Frames::new(it, suspects.clone())),
+            products: (declared.clone().filter(|it| !it.product_steps.is_empty()))
+                .map(products::Products::new),
+            proxies: (declared.clone().filter(|it| it.has_asynchronous_reads))
+                .map(|it| proxies::Proxies::new(dispatch, it)),
             overruns: declared.map(|it| overruns::Overruns::new(dispatch, it, suspects.clone())),
             masks: (dispatch.has_independent_lanes).then(|| masks::Masks::new(suspects.clone())),
             peers: (dispatch.grid.cluster_size() > 1).then(Default::default),
@@ -94,6 +103,9 @@ impl Checker for DispatchChecks {
 struct GroupChecks {
     overruns: Option<overruns::Overruns>,
     divergence: Option<divergence::Divergence>,
+    frames: Option<frames::Frames>,
+    products: Option<products::Products>,
+    proxies: Option<proxies::Proxies>,
     masks: Option<masks::Masks>,
     peers: Option<peers::Peers>,
     races: Races,
@@ -106,22 +118,13 @@ struct GroupChecks {
 
 /// Runs `$body` for each check in turn. The calls are static, so an event that a check ignores costs nothing.
 macro_rules! each_check {
-    ($all:ident, |$check:ident| $body:expr) => {{
-        if let Some($check) = &mut $all.profile {
+    ($all:ident, |$check:ident| $body:expr) => {
+        each_check!($all, |$check| $body, profile overruns frames divergence products proxies masks peers)
+    };
+    ($all:ident, |$check:ident| $body:expr, $($optional:ident)*) => {{
+        $(if let Some($check) = &mut $all.$optional {
             $body;
-        }
-        if let Some($check) = &mut $all.overruns {
-            $body;
-        }
-        if let Some($check) = &mut $all.divergence {
-            $body;
-        }
-        if let Some($check) = &mut $all.masks {
-            $body;
-        }
-        if let Some($check) = &mut $all.peers {
-            $body;
-        }
+        })*
         let $check = &mut $all.races;
         $body;
         let $check = &mut $all.waits;
@@ -195,6 +198,10 @@ impl Checks for GroupChecks {
         each_check!(self, |check| check.fence(waves, scope));
     }
 
+    fn fence_proxy(&mut self, wave: usize) {
+        each_check!(self, |check| check.fence_proxy(wave));
+    }
+
     fn gather(&mut self, gathering: &Gathering) {
         each_check!(self, |check| check.gather(gathering));
     }
@@ -224,6 +231,9 @@ impl Checks for GroupChecks {
             peers.swap_shared(peer);
         }
         if let Some(peer) = peer.downcast_mut::<Self>() {
+            if let (Some(own), Some(peer)) = (&mut self.proxies, &mut peer.proxies) {
+                own.swap_with(peer);
+            }
             self.races.swap_with(&mut peer.races);
             self.undefined.swap_with(&mut peer.undefined);
         }

@@ -5,12 +5,12 @@
 
 use super::race_evidence::touch::overlap;
 use super::undefined::Suspects;
-use crate::emulator::engine::access::{Access, Transfer};
+use crate::emulator::engine::access::Access;
 use crate::emulator::engine::checks::{Checks, PrivateAccess, SharedAccess, SharedLoad};
 use crate::emulator::engine::declarations::{Declarations, Variable};
 use crate::emulator::engine::dispatch::Dispatch;
 use crate::emulator::engine::incident::{Incident, Key};
-use crate::emulator::engine::row::{Row, lanes, row};
+use crate::emulator::engine::row::{Row, lanes};
 use crate::emulator::engine::tally::Tally;
 use crate::finding::{Finding, FindingKind};
 use crate::text::counted;
@@ -110,14 +110,8 @@ impl Overruns {
             }
             let named = op.stated.and_then(|stated| stated.variable);
             let incident = || incident(&self.declared, named, &reach, lane);
-            match op.transfer {
-                // Compilers widen loads, and code reads beyond a tile and drops the value.
-                Transfer::Load { to, .. } if to != row::ZERO => {
-                    let first = if starts_inside { inside.count() } else { 0 };
-                    (self.suspects).mark(lane, first..op.bytes as usize, key, incident)
-                }
-                _ => self.tally.add(key, 1, incident),
-            }
+            let first = if starts_inside { inside.count() } else { 0 };
+            (self.suspects).stray((op, lane, first), &mut self.tally, key, incident);
         }
     }
 }

@@ -27,6 +27,10 @@ pub struct Stated {
     pub is_collective: bool,
     /// The [variable](super::declarations::Declarations::variables) that its address is made from, if that is known.
     pub variable: Option<u16>,
+    /// True for a load through a cache that the launch's own writes do not reach.
+    pub is_read_only: bool,
+    /// The first row of a flat address, if one in private memory has its [owner's mark](super::memory::owner).
+    pub marked_pointer: Option<RowId>,
 }
 
 /// How an access stands to those of other threads. Only the checks ask. A front end reports a fence, or the

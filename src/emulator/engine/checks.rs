@@ -126,6 +126,9 @@ pub trait Checks {
     /// The waves of this mask fence. In machine code, they wait for their stores to global memory or for some of them.
     fn fence(&mut self, _waves: u32, _scope: Scope) {}
 
+    /// The wave fences between ordinary accesses to shared memory and the asynchronous reads of it that follow.
+    fn fence_proxy(&mut self, _wave: usize) {}
+
     fn gather(&mut self, _gathering: &Gathering) {}
 
     /// The waves of this mask signal the barrier or end.

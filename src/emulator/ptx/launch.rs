@@ -11,7 +11,7 @@ use crate::emulator::engine::dispatch::Dispatch;
 use crate::emulator::engine::frontend::{Frontend, RegisterNames};
 use crate::emulator::engine::grid::{Grid, Placement};
 use crate::emulator::engine::instruction::File;
-use crate::emulator::engine::memory::Memory;
+use crate::emulator::engine::memory::{Memory, owner};
 use crate::emulator::engine::op::Block;
 use crate::emulator::engine::row::{ROW_LANES, Row};
 use crate::emulator::engine::wave::{Mode, ScalarUnit};
@@ -26,9 +26,6 @@ use std::sync::Arc;
 const DEFAULT_STACK_BYTES: u32 = 1024;
 /// A call here saves every register, and NVIDIA's assembler needs far less of the stack.
 const STACK_FACTOR: u32 = 32;
-
-/// PTX for an older processor may count on the lanes of a warp being in step.
-const FIRST_WITH_INDEPENDENT_THREADS: u32 = 70;
 
 /// Shared memory has 32 banks, and global memory moves in sectors of 32 bytes.
 const MEMORY_MODEL: MemoryModel = MemoryModel {
@@ -139,10 +136,9 @@ pub fn dispatch(memory: &dyn Memory, launch: &Launch, options: &Options) -> Comp
         listing: options.is_observed(),
         is_checked: options.check,
     };
-    let declared = Arc::new(Declarations {
-        variables: kernel.declared_variables(launch.dynamic_shared),
-        lanes_can_race: launch.module.sm >= FIRST_WITH_INDEPENDENT_THREADS,
-        has_heap: launch.module.symbols.contains_key("malloc"),
+    let declared = Arc::new(match options.check {
+        true => kernel.declarations(launch.module, launch.dynamic_shared),
+        false => Declarations::default(),
     });
     let dispatch = Dispatch {
         frontend: &Front {
@@ -219,6 +215,10 @@ impl Frontend for Front<'_> {
             unit.set_word(masks::WARP, number);
             unit.set_word(masks::MULTIPROCESSOR, multiprocessor);
             unit.set_word(masks::BATCHES, 0);
+            if self.wanted.is_checked {
+                let first_thread = number as usize * ROW_LANES;
+                unit.set_word(masks::OWNER, owner::mark(placement.index, first_thread));
+            }
         }
     }
 

@@ -124,6 +124,13 @@ impl Instruction {
         written.inspect(|operand| operand.each_register(&mut |id| visit(id, true)));
     }
 
+    /// Whether it writes a register for which `test` holds.
+    pub fn writes(&self, test: impl Fn(RegisterId) -> bool) -> bool {
+        let mut is_found = false;
+        self.each_register(|id, is_written| is_found |= is_written && test(id));
+        is_found
+    }
+
     /// Visits the symbols that its operands name, from operand `first` on.
     pub fn each_symbol(&self, first: usize, mut visit: impl FnMut(Symbol)) {
         for operand in self.operands.iter().skip(first) {

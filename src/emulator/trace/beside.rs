@@ -70,6 +70,10 @@ impl Checks for Beside {
         self.1.fence(waves, scope);
     }
 
+    fn fence_proxy(&mut self, wave: usize) {
+        self.1.fence_proxy(wave);
+    }
+
     fn gather(&mut self, gathering: &Gathering) {
         self.1.gather(gathering);
     }

@@ -82,17 +82,32 @@ fn their_twins_are_clean() {
     }
 }
 
-#[test]
-fn usual_idioms_are_clean_and_right() {
-    let all = cases(&read("idioms.cu"));
-    assert!(all.len() > 20);
+/// Each kernel is clean and leaves the number that its line gives, or has the finding that it names.
+fn hold_to_their_lines(name: &str, least: usize) {
+    let all = cases(&read(&format!("{name}.cu")));
+    assert!(all.len() >= least);
     for case in all {
         let saved = tempfile::NamedTempFile::new().unwrap();
         let flags = format!("{} --save out={}", case.geometry, saved.path().display());
-        run(&format!("{FIXTURES}/idioms.ptx"), &case.kernel, &flags).exits(0);
+        let finished = run(&format!("{FIXTURES}/{name}.ptx"), &case.kernel, &flags);
+        let Ok(expected) = case.expected.parse::<i32>() else {
+            finished.exits(1).reports(&case.expected);
+            continue;
+        };
+        finished.exits(0);
         let first = i32::from_le_bytes(std::fs::read(saved.path()).unwrap().as_chunks().0[0]);
-        assert_eq!(first.to_string(), case.expected, "{}", case.kernel);
+        assert_eq!(first, expected, "{}", case.kernel);
     }
+}
+
+#[test]
+fn usual_idioms_are_clean_and_right() {
+    hold_to_their_lines("idioms", 29);
+}
+
+#[test]
+fn a_branch_that_only_chooses_values_is_held_to_what_becomes_of_them() {
+    hold_to_their_lines("unoptimised", 7);
 }
 
 #[test]
@@ -142,15 +157,10 @@ fn the_docs_have_each_bug_with_what_the_sanitizer_gave() {
         std::fs::read_to_string("docs/ptx-checks.md").unwrap(),
         read("sanitizer.tsv"),
     );
-    let all = cases(&read("planted.cu"));
-    assert_eq!(all.len(), sanitizer.lines().count());
-    for (case, row) in all.iter().zip(sanitizer.lines()) {
-        let tools = row
-            .strip_prefix(&case.kernel)
-            .unwrap()
-            .split('\t')
-            .nth(1)
-            .unwrap();
+    for case in cases(&read("planted.cu")) {
+        let own = |row: &&str| row.split('\t').next() == Some(&case.kernel);
+        let row = sanitizer.lines().find(own);
+        let tools = row.map_or("not run", |row| row.split('\t').nth(1).unwrap());
         let kind = case.expected.split('/').next().unwrap();
         let row = format!("| {} | `{kind}` | {tools}", case.bug);
         assert!(page.contains(&row), "{row}");
@@ -174,4 +184,43 @@ fn the_arrays_of_one_local_depot_are_told_apart() {
     };
     run(4).exits(0);
     run(5).exits(1).says("offset 16 in `__local_depot0+0`");
+}
+
+/// The limit leaves room for the variable's addresses, and none for a copy of it.
+#[test]
+fn a_large_variable_is_not_copied_to_be_checked() {
+    let file = tempfile::NamedTempFile::with_suffix(".ptx").unwrap();
+    let text = ".version 8.0\n.target sm_80\n.address_size 64
+        .global .u32 large[134217728];
+        .entry k() { st.global.u32 [large+4096], 1; ret; }";
+    std::fs::write(file.path(), text).unwrap();
+    let script = r#"ulimit -v 1000000 && exec "$0" run "$1" -d emu --check --block 1 --jobs 1"#;
+    let mut command = std::process::Command::new("sh");
+    command.args(["-c", script]);
+    command.arg(support::build_dir().join("offload"));
+    support::finish(command.arg(file.path())).exits(0);
+}
+
+/// nvcc 13.0 has been seen to put such a `mul` after the fence that follows it in the source.
+#[test]
+fn after_a_wgmma_fence_a_load_needs_another_and_arithmetic_does_not() {
+    let run = |fence: &str, change: &str| {
+        let file = tempfile::NamedTempFile::with_suffix(".ptx").unwrap();
+        let text = format!(
+            ".version 8.0\n.target sm_90a\n.address_size 64
+            .global .f32 given;
+            .entry k() {{ .shared .align 128 .b8 tile[2048]; .reg .f32 d<5>; .reg .b64 place;
+            mov.u64 place, tile; shr.u64 place, place, 4; {fence} {change}
+            wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {{d0, d1, d2, d3}}, place, place, 1, 1, 1, 0, 0;
+            wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0; ret; }}"
+        );
+        std::fs::write(file.path(), text).unwrap();
+        let path = file.path().display();
+        support::run(&format!("offload run {path} -d emu --check --block 128"))
+    };
+    let fence = "wgmma.fence.sync.aligned;";
+    run(fence, "mul.f32 d0, d0, d1;").exits(0);
+    let load = "ld.global.f32 d4, [given]; mul.f32 d0, d0, d4;";
+    run(fence, load).exits(1).says("writes its registers");
+    run("", "").exits(1).says("before the wave's first product");
 }

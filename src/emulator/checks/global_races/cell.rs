@@ -37,6 +37,8 @@ pub struct Visitor<'a> {
     pub wave: usize,
     /// True for an atomic operation that leaves the right result if it acts on a stale read.
     pub corrects_guess: bool,
+    /// True for a read that may miss even the writes that are ordered before it.
+    pub is_read_only: bool,
     pub encounters: &'a mut Vec<Encounter>,
     /// The bytes of each word that it touches, as bits.
     pub in_word: u8,
@@ -94,6 +96,9 @@ impl Visitor<'_> {
                 continue;
             }
             after_store |= class == Class::Store;
+            if self.is_read_only && earlier.kind().writes() {
+                self.conflict(kind, earlier, Fault::ReadOnly, &bytes);
+            }
             if replaces(kind, earlier.kind()) {
                 (slots[index], free) = (Stamp::NONE, Some(index));
             }
@@ -192,6 +197,11 @@ impl Visitor<'_> {
                 return;
             }
         };
+        self.conflict(kind, earlier, fault, bytes);
+    }
+
+    #[inline(always)]
+    fn conflict(&mut self, kind: Kind, earlier: Stamp, fault: Fault, bytes: &Range<u64>) {
         self.encounters.push(Encounter::Conflict(Conflict {
             bytes: bytes.clone(),
             in_word: if kind.writes() {

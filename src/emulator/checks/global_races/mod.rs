@@ -361,6 +361,7 @@ impl GlobalRaces {
             buffer,
             wave: touch.wave,
             corrects_guess: matches!(op.transfer, Transfer::Atomic { atomic, .. } if atomic.is_idempotent),
+            is_read_only: op.stated.is_some_and(|it| it.is_read_only),
             encounters: &mut self.encounters,
             in_word: 0,
         };

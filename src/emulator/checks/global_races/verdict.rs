@@ -6,7 +6,7 @@ use super::cell::{Conflict, Encounter};
 use super::kind::{Class, Kind};
 use super::stamp::{Stamp, WHOLE_WORD};
 use crate::emulator::checks::race_evidence::inquiry::Excuse;
-use crate::emulator::checks::race_evidence::report::Reporter;
+use crate::emulator::checks::race_evidence::report::{Fault, Reporter};
 use crate::emulator::checks::race_evidence::touch::Touch;
 use crate::emulator::engine::access::{Purpose, Transfer};
 use std::ops::Range;
@@ -52,6 +52,7 @@ impl GlobalRaces {
     ) {
         let Conflict { earlier, fault, .. } = *conflict;
         if !kind.writes()
+            && fault != Fault::ReadOnly
             && earlier.kind().class() == Class::Store
             && self.has_stored_the_same(conflict)
         {

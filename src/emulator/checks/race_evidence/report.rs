@@ -23,6 +23,8 @@ pub enum Fault {
     Unacquired,
     /// They are atomic, but not with respect to other groups.
     NarrowScope,
+    /// The write comes first, and the read goes through a cache that it does not reach.
+    ReadOnly,
     /// Two lanes of one instruction store different values.
     LanesDiffer,
     /// Two lanes of one instruction each store a value computed from the same old one.
@@ -292,6 +294,10 @@ impl Race {
             Fault::NarrowScope => format!(
                 "this {verb} meets another group's {other_verb}, and one of them is atomic only within its group"
             ),
+            Fault::ReadOnly => format!(
+                "this {verb} is of data that is taken to be read-only, as with `__ldg` or `const __restrict__`, so \
+                 it may miss this launch's earlier {other_verb}"
+            ),
             Fault::LanesDiffer => {
                 format!("two lanes of wave {wave} write different values at once")
             }
@@ -309,6 +315,7 @@ impl Fault {
             Self::Unordered => "unordered",
             Self::Unfenced | Self::Unacquired => "missing-fence",
             Self::NarrowScope => "narrow-scope",
+            Self::ReadOnly => "read-only-load",
             Self::LanesDiffer => "conflicting-lanes",
             Self::LostUpdate => "lost-update",
         }

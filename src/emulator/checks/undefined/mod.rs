@@ -4,6 +4,7 @@
 //! races. Compilers read such bits on purpose and then drop them, so the read alone is no finding.
 
 mod buffers;
+mod choices;
 mod heap;
 mod memory;
 mod on_chip;
@@ -32,6 +33,7 @@ use crate::emulator::engine::row::{ROW_LANES, RowId, lanes, row};
 use crate::emulator::engine::tally::Tally;
 use crate::emulator::engine::wave::{Half, ScalarUnit, sgpr};
 use crate::vectors::with_vectors;
+use choices::Choices;
 use memory::Shadow;
 use on_chip::{Footprint, OnChip, PrivateShadow, SharedShadow};
 use origin::Cause;
@@ -68,6 +70,7 @@ fn lane_offset(used: &Use, word: usize) -> usize {
 pub struct UndefinedValues {
     mover: Mover,
     prober: Prober,
+    choices: Choices,
     shared: SharedShadow,
     reserved_shared_words: usize,
     /// For each 32 threads.
@@ -104,6 +107,7 @@ impl UndefinedValues {
         Self {
             mover: Mover::new(Registers::new(waves, dispatch.wave_size, defined), reporter),
             prober: Prober::default(),
+            choices: Choices::new(dispatch),
             shared: SharedShadow::default(),
             reserved_shared_words: dispatch.reserved_shared_bytes as usize / 4,
             private: vec![PrivateShadow::default(); waves * dispatch.wave_size / ROW_LANES],
@@ -170,11 +174,20 @@ impl UndefinedValues {
 
     /// Reports the undefined bits that steer one wave's instruction.
     #[inline(never)]
-    fn check_steering(&mut self, instruction: &Instruction, unit: &ScalarUnit, wave: usize) {
+    fn check_steering(&mut self, issue: &Issue, wave: usize) {
+        let (instruction, unit) = (issue.instruction, &issue.waves.units()[wave]);
         let enabled = enabled_lanes(enable_of(instruction), unit);
         for read in &instruction.reads {
             let effect = match read.role {
                 Role::Address if enabled != 0 => Effect::Address,
+                Role::Control
+                    if self
+                        .choices
+                        .open(&mut self.mover.registers, issue, wave)
+                        .is_some() =>
+                {
+                    continue;
+                }
                 Role::Control if !self.is_decided(read, unit, wave) => Effect::Branch,
                 Role::Enable if instruction.touches_memory() => Effect::Branch,
                 _ => continue,
@@ -308,12 +321,16 @@ fn access_on_chip<const COPIES: usize>(
 impl Checks for UndefinedValues {
     fn start_group(&mut self, _: u64) {
         self.mover.start_group();
+        self.choices.start_group();
         self.shared.start_group();
         self.shared.define_first(self.reserved_shared_words);
         self.private.iter_mut().for_each(PrivateShadow::start_group);
     }
 
     fn enter_block(&mut self, visit: &Visit) -> bool {
+        if self.choices.are_open() {
+            (self.choices).close(visit, &mut self.mover.registers, &mut self.private);
+        }
         if self.summaries.len() <= visit.number {
             self.summaries.resize_with(visit.number + 1, || None);
         }
@@ -339,7 +356,7 @@ impl Checks for UndefinedValues {
             return;
         }
         for wave in lanes(doubtful) {
-            self.check_steering(instruction, &issue.waves.units()[wave], wave);
+            self.check_steering(issue, wave);
         }
         if instruction.touches_memory() {
             return self.mover.start_instruction(instruction);

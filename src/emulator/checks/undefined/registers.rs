@@ -93,6 +93,17 @@ pub struct Shadow {
     pub since: Option<u64>,
 }
 
+impl Shadow {
+    /// Makes all of one lane undefined, in a row or in a mask of 32 lanes.
+    pub fn spoil(&mut self, register: Register, lane: usize, origin: Origin) {
+        match register.as_row() {
+            Some(_) => self.bits[lane] = u32::MAX,
+            None => self.bits[0] |= 1 << lane,
+        }
+        self.origins[lane] = origin;
+    }
+}
+
 /// Masks of waves.
 #[derive(Clone, Copy)]
 struct State {

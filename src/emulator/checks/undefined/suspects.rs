@@ -2,7 +2,10 @@
 //!
 //! A compiler may move a load above the test that guards it. Such a load races, and its value is dropped.
 
+use crate::emulator::engine::access::{Access, Transfer};
 use crate::emulator::engine::incident::{Incident, Key};
+use crate::emulator::engine::row::row;
+use crate::emulator::engine::tally::Tally;
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ops::Range;
@@ -48,6 +51,23 @@ impl Suspects {
             races.len() - 1
         });
         marks.push(Mark { lane, bytes, race });
+    }
+
+    /// For a lane whose access goes where it must not, from its byte `first` on. Compilers widen loads, and code reads
+    /// beyond a tile and drops the value, so only other accesses go to the tally at once.
+    pub fn stray(
+        &self,
+        (op, lane, first): (&Access, usize, usize),
+        tally: &mut Tally,
+        key: Key,
+        incident: impl FnOnce() -> Incident,
+    ) {
+        match op.transfer {
+            Transfer::Load { to, .. } if to != row::ZERO => {
+                self.mark(lane, first..op.bytes as usize, key, incident)
+            }
+            _ => tally.add(key, 1, incident),
+        }
     }
 
     pub(super) fn start_group(&self) {

@@ -158,11 +158,7 @@ impl Mover {
             let Some(register) = result else { break };
             self.registers.update(register, run[0].wave, |shadow| {
                 for &Loaded { lane, word, .. } in run {
-                    match register.as_row() {
-                        Some(_) => shadow.bits[lane] = word.undefined,
-                        None => shadow.bits[0] |= 1 << lane,
-                    }
-                    shadow.origins[lane] = word.origin;
+                    shadow.spoil(register, lane, word.origin);
                 }
             });
         }

@@ -5,6 +5,7 @@ use super::{distributed, global, private, shared};
 use crate::emulator::engine::access::{Access, Address, Addresses, Order, Purpose, Transfer};
 use crate::emulator::engine::convoy::Convoy;
 use crate::emulator::engine::incident::Executed;
+use crate::emulator::engine::memory::owner::MARK_BITS;
 use crate::emulator::engine::memory::{Move, Offsets, PRIVATE_APERTURE, SHARED_APERTURE};
 use crate::emulator::engine::op::{Action, Op};
 use crate::emulator::engine::row::{RowId, lanes, row};
@@ -316,12 +317,13 @@ impl Flat {
             & each
                 .row(self.1.high)
                 .above(v, (SHARED_APERTURE >> 33) as u32);
-        let mut found = [0; 2];
+        let is_marked = self.0.stated.is_some_and(|it| it.marked_pointer.is_some());
+        let (mut found, marks) = ([0; 2], MARK_BITS * u64::from(is_marked));
         for lane in lanes(far) {
             // An address just below an aperture is an underrun of it.
             let aperture = self.1.of(&each.half.rows, lane).wrapping_add(1 << 31) >> 32 << 32;
             found[0] |= u32::from(aperture == SHARED_APERTURE) << lane;
-            found[1] |= u32::from(aperture == PRIVATE_APERTURE) << lane;
+            found[1] |= u32::from(aperture & !marks == PRIVATE_APERTURE) << lane;
         }
         found
     }

@@ -3,6 +3,7 @@
 mod address_space;
 mod arena;
 mod mapping;
+pub mod owner;
 mod view;
 mod window;
 

@@ -14,6 +14,7 @@ mod transport;
 mod warp;
 
 use super::lower::{Lowered, Lowering, Refusal};
+use super::syntax::Instruction;
 use crate::emulator::engine::instruction::Kind;
 use crate::finding::{Finding, FindingKind};
 
@@ -29,6 +30,13 @@ pub fn lower(cx: &mut Lowering) -> Lowered {
         "barrier" if has("cluster") => cluster::barrier(cx),
         "mapa" => cluster::map_address(cx),
         "getctarank" => cluster::rank_of_address(cx),
+        "fence" if fences_shared_proxy(cx.instruction) => {
+            cx.each_active_warp(|warp, spaces| {
+                (spaces.checks.iter_mut()).for_each(|checks| checks.fence_proxy(warp.number));
+                Ok(())
+            });
+            ignore(cx, Kind::Fence)
+        }
         // Every proxy sees one memory, registers are never short, and one launch runs at a time.
         "fence" | "membar" if has("proxy") || has("mbarrier_init") => ignore(cx, Kind::Fence),
         "fence" if has("sync_restrict::shared::cta") || has("sync_restrict::shared::cluster") => {
@@ -37,6 +45,11 @@ pub fn lower(cx: &mut Lowering) -> Lowered {
         "setmaxnreg" | "griddepcontrol" => ignore(cx, Kind::Other),
         _ => Err(Refusal::Opcode),
     }
+}
+
+fn fences_shared_proxy(fence: &Instruction) -> bool {
+    let is_async = fence.has("async") || fence.has("async::generic");
+    fence.has("proxy") && is_async && !fence.has("global")
 }
 
 fn ignore(cx: &mut Lowering, kind: Kind) -> Lowered {

@@ -4,7 +4,7 @@ use super::{Lowered, Lowering, masks, unsupported, value_in};
 use crate::emulator::engine::grid::Placement;
 use crate::emulator::engine::incident::Incident;
 use crate::emulator::engine::instruction::{Kind, Use};
-use crate::emulator::engine::memory::{PRIVATE_APERTURE, SHARED_APERTURE, View, read_available};
+use crate::emulator::engine::memory::{SHARED_APERTURE, View, owner, read_available};
 use crate::emulator::engine::row::{UNWRITTEN, lanes};
 use crate::emulator::engine::spaces::Spaces;
 use crate::emulator::engine::wave::Half;
@@ -80,7 +80,7 @@ fn read_generic(
     };
     match address >> 32 << 32 {
         SHARED_APERTURE => copy(spaces.shared.allowed, &|at| spaces.shared.bytes[at]),
-        PRIVATE_APERTURE => copy(spaces.private_bytes, &|at| {
+        _ if owner::mark_of(address).is_some() => copy(spaces.private_bytes, &|at| {
             let word = half.private.get(at / 4);
             word.map_or(UNWRITTEN, |word| word[lane].to_le_bytes()[at % 4])
         }),

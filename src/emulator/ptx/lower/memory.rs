@@ -229,6 +229,11 @@ impl Lowering<'_> {
                 acquires: consistency.acquires,
                 is_collective: false,
                 variable: place.variable,
+                is_read_only: self.name == "ldu" || self.instruction.has("nc"),
+                marked_pointer: match place.address {
+                    Address::Flat(first) if self.is_checked => Some(first),
+                    _ => None,
+                },
             }),
             pc: self.pc,
         };

@@ -70,6 +70,8 @@ pub mod masks {
     pub const CLUSTER: u8 = 133;
     pub const WITHIN_CLUSTER: u8 = 136;
     pub const RANK: u8 = 139;
+    /// In a checked launch, the [mark](crate::emulator::engine::memory::owner::mark) of the warp's first thread.
+    pub const OWNER: u8 = 140;
     /// How many batches of `wgmma` the warp has committed.
     pub const BATCHES: u8 = 224;
     /// For the intermediate values of one instruction.

@@ -1,10 +1,10 @@
 //! `mov`, and conversions between the addresses of a space and generic ones.
 
-use super::{Lowered, Lowering, Refusal, malformed, unsupported};
+use super::{Lowered, Lowering, Refusal, malformed, masks, unsupported};
 use crate::emulator::engine::instruction::{Kind, Role};
-use crate::emulator::engine::lanes::{binary, unary};
-use crate::emulator::engine::memory::{PRIVATE_APERTURE, SHARED_APERTURE};
-use crate::emulator::engine::row::RowId;
+use crate::emulator::engine::lanes::{binary, plain_unary, ternary, unary};
+use crate::emulator::engine::memory::{PRIVATE_APERTURE, SHARED_APERTURE, owner};
+use crate::emulator::engine::row::{RowId, row};
 use crate::emulator::engine::wave::sgpr;
 use crate::emulator::ptx::program::Home;
 use crate::emulator::ptx::syntax::Operand;
@@ -153,6 +153,9 @@ fn convert_address(cx: &mut Lowering) -> Lowered {
     let address = match (window, is_from_generic) {
         (0, _) => cx.source(from, ty)?,
         (_, true) if ty == Ty::U32 => cx.source(from, ty)?,
+        (PRIVATE_APERTURE, _) if cx.is_checked && ty == Ty::U64 => {
+            convert_marked(cx, from, is_from_generic)?
+        }
         // Null must not become the address of the first variable: LLVM compares the two.
         (_, true) => {
             let generic = cx.source(from, ty)?;
@@ -172,6 +175,28 @@ fn convert_address(cx: &mut Lowering) -> Lowered {
     cx.write(to, ty, address)
 }
 
+/// For a checked launch, in which a generic address in local memory says whose that is.
+fn convert_marked(cx: &mut Lowering, from: &Operand, is_from_generic: bool) -> Lowered<RowId> {
+    if is_from_generic {
+        let local = |generic: u64| {
+            let mark = u64::from(owner::mark_of(generic).unwrap_or(0));
+            generic.wrapping_sub(PRIVATE_APERTURE | mark << 32)
+        };
+        let generic = cx.source(from, Ty::U64)?;
+        return Ok(cx.step(plain_unary(local), &[generic]));
+    }
+    let generic = |offset: i32, first: u32, lane: u32| {
+        (PRIVATE_APERTURE | u64::from(first.wrapping_add(lane)) << 32)
+            .wrapping_add_signed(offset.into())
+    };
+    let sources = [
+        cx.source(from, Ty::U32)?,
+        cx.spread(masks::OWNER, 1),
+        row::LANE,
+    ];
+    Ok(cx.step(ternary(generic), &sources))
+}
+
 fn test_address(cx: &mut Lowering) -> Lowered {
     let ([to, address], space) = (cx.operands()?, cx.space());
     let (address, window) = (
@@ -179,7 +204,11 @@ fn test_address(cx: &mut Lowering) -> Lowered {
         cx.window_of(space),
     );
     // An address in another group's shared memory has that group's rank above its offset.
-    let shift = if space == Space::Shared { 24 } else { 32 };
+    let shift = match space {
+        Space::Shared => 24,
+        Space::Local if cx.is_checked => 64 - owner::MARK_BITS.leading_zeros(),
+        _ => 32,
+    };
     let test = match space {
         Space::Generic => return malformed("needs a state space"),
         Space::Global => {

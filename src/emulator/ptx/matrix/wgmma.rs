@@ -278,7 +278,10 @@ fn multiply(cx: &mut Lowering) -> Lowered {
             .map(tile)
             .collect(),
     };
-    cx.part.counting.starts.push(start(false));
+    // Unoptimised code stores the sums to its stack at once, and the assembler waits for them there.
+    if !cx.launch.module.is_debug {
+        cx.part.counting.starts.push(start(false));
+    }
     let multiply = Multiply {
         product,
         strips: vec![strip],

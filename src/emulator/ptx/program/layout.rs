@@ -26,6 +26,9 @@ pub const RESERVED_SHARED_BYTES: u32 = 1024;
 /// What a checked launch leaves unused between variables. That in shared memory keeps each word in its bank.
 const SHARED_GAP: u64 = 128;
 const LOCAL_GAP: u64 = 16;
+/// Until its frames take this much, it gives each function a place of its own, so that a pointer to a frame that has
+/// ended leads into no other.
+const MAX_APART_BYTES: u32 = 2048;
 
 /// The stack pointer is always a multiple of this.
 pub const STACK_ALIGNMENT: u64 = 16;
@@ -80,7 +83,10 @@ impl Program {
         };
         for component in components {
             let own = component.iter().map(|&member| starts[member]);
-            let (free, local) = own.fold((start, 0), most);
+            let (free, mut local) = own.fold((start, 0), most);
+            if has_gaps && self.local_bytes <= MAX_APART_BYTES {
+                local = self.local_bytes.into();
+            }
             let mut end = (free, local);
             for &member in component {
                 let function = &mut self.functions[member];

@@ -73,6 +73,8 @@ pub struct Function {
     pub results: Vec<Operand>,
     /// Functions that can call one another have the same.
     pub component: usize,
+    /// The places in the program of those that may call it.
+    pub callers: Vec<usize>,
     pub is_recursive: bool,
     pub moves_stack: bool,
     /// All that it has. The first are for [`Self::link_rows`].
@@ -130,6 +132,9 @@ impl Program {
                 function.is_recursive = graph::is_cycle(component, &callees);
                 function.moves_stack |= function.is_recursive;
             }
+        }
+        for (caller, called) in callees.iter().enumerate() {
+            (called.iter()).for_each(|&callee| functions[callee].callers.push(caller));
         }
         let mut start = 0;
         for function in &mut functions {
@@ -246,6 +251,7 @@ impl Function {
             params: body.params,
             results: body.results,
             component: 0,
+            callers: Vec::new(),
             is_recursive: false,
             rows: 0..0,
             frame_bytes: 0,
