@@ -72,6 +72,14 @@ impl Access {
         })
     }
 
+    /// What the lanes of a flat access do whose addresses lie in shared memory.
+    pub fn in_shared(mut self) -> Self {
+        if let Transfer::Atomic { atomic, .. } = &mut self.transfer {
+            atomic.function = atomic.function.in_shared().unwrap_or(atomic.function);
+        }
+        self
+    }
+
     /// True if the access is in bounds as long as its first byte is. Compilers turn an atomic
     /// operation on a byte or a half into a load and an update of the aligned word around it.
     pub fn may_overhang(&self, address: u64) -> bool {
@@ -180,6 +188,11 @@ impl Addresses {
 pub trait AtomicFunction {
     /// Takes the value in memory and two operands, zero-extended, and gives the value to store.
     fn apply(&self, old: u64, a: u64, b: u64) -> u64;
+
+    /// The function that shared memory has in its place, if it has another.
+    fn in_shared(&self) -> Option<&'static dyn AtomicFunction> {
+        None
+    }
 
     /// Applies it for each active lane in turn, to words that no other thread uses.
     fn apply_to_words(

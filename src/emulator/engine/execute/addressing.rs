@@ -48,7 +48,9 @@ pub fn op(access: Access, address: Address, offset: i64) -> Op {
             Scalar::pair(base),
             addresses(lanes, row::ZERO),
         )),
-        Address::Flat(low) => Op::vectorised(Flat(access, addresses(low, low + 1))),
+        Address::Flat(low) => {
+            Op::vectorised(Flat(access, addresses(low, low + 1), access.in_shared()))
+        }
     }
 }
 
@@ -306,7 +308,8 @@ impl Action for Global {
     }
 }
 
-struct Flat(Access, Addresses);
+/// The second access is that of the lanes in shared memory.
+struct Flat(Access, Addresses, Access);
 
 impl Flat {
     /// The active lanes in shared memory, and those in private memory.
@@ -346,8 +349,8 @@ impl Action for Flat {
                 let ([in_shared, in_private], active) = (self.in_apertures(v, &each), each.active);
                 if let Some(each) = each.only(in_shared) {
                     match spaces.membership {
-                        Some(_) => distributed::access(op, each, offsets, spaces)?,
-                        None => shared::access(v, op, each, offsets, spaces)?,
+                        Some(_) => distributed::access(&self.2, each, offsets, spaces)?,
+                        None => shared::access(v, &self.2, each, offsets, spaces)?,
                     }
                 }
                 if let Some(each) = each.only(in_private) {

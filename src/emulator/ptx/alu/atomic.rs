@@ -54,22 +54,50 @@ pub fn atomic(cx: &mut Lowering) -> Lowered<(Atomic, Ty)> {
 pub fn atomic_named(name: &str, ty: Ty, adder: Adder) -> Option<Atomic> {
     let wide = ty.words() == 2;
     let function = match (name, ty) {
-        ("add", Ty::F32) if adder != Adder::Flushing => {
-            Some(op(|old, a, _| add_singles(old, a, false)))
-        }
-        ("add", Ty::F32) => Some(op(|old, a, _| add_singles(old, a, true))),
-        ("add", Ty::F64) if adder == Adder::Shared => Some(op(|old, a, _| add_doubles(old, a))),
-        // Global memory's adder does not quiet a NaN.
-        ("add", Ty::F64) => Some(op(|old, a, _| {
-            let nan = [a, old].into_iter().find(|&it| f64::from_bits(it).is_nan());
-            nan.unwrap_or(add_doubles(old, a))
-        })),
+        ("add", Ty::F32) if adder == Adder::Flushing => Some(&FlushingSum as _),
+        ("add", Ty::F32) => Some(shared_singles()),
+        ("add", Ty::F64) if adder == Adder::Shared => Some(shared_doubles()),
+        ("add", Ty::F64) => Some(&GlobalDoubleSum as _),
         (_, Ty::F16 | Ty::F16x2) => on_halves::<false>(name),
         (_, Ty::Bf16 | Ty::Bf16x2) => on_halves::<true>(name),
         _ if ty.is_float() => None,
         _ => on_integers(name, ty.is_signed(), wide),
     };
     Some(described(function?, name, ty.is_float(), wide))
+}
+
+fn shared_singles() -> &'static dyn AtomicFunction {
+    op(|old, a, _| add_singles(old, a, false))
+}
+
+fn shared_doubles() -> &'static dyn AtomicFunction {
+    op(|old, a, _| add_doubles(old, a))
+}
+
+struct FlushingSum;
+
+impl AtomicFunction for FlushingSum {
+    fn apply(&self, old: u64, a: u64, _: u64) -> u64 {
+        add_singles(old, a, true)
+    }
+
+    fn in_shared(&self) -> Option<&'static dyn AtomicFunction> {
+        Some(shared_singles())
+    }
+}
+
+/// Global memory's adder does not quiet a NaN.
+struct GlobalDoubleSum;
+
+impl AtomicFunction for GlobalDoubleSum {
+    fn apply(&self, old: u64, a: u64, _: u64) -> u64 {
+        let nan = [a, old].into_iter().find(|&it| f64::from_bits(it).is_nan());
+        nan.unwrap_or(add_doubles(old, a))
+    }
+
+    fn in_shared(&self) -> Option<&'static dyn AtomicFunction> {
+        Some(shared_doubles())
+    }
 }
 
 fn add_singles(a: u64, b: u64, flushes: bool) -> u64 {
