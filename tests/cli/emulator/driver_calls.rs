@@ -14,6 +14,18 @@ fn they_behave_as_on_a_gpu() {
 }
 
 #[test]
+fn every_warp_that_fails_an_assertion_has_its_lines() {
+    let failed = launch(&rig(), "asserts i32=40 --block 128").exits(4);
+    let threads = failed
+        .stderr
+        .lines()
+        .filter_map(|it| it.split_once("thread: ["));
+    let threads = Vec::from_iter(threads.filter_map(|(_, rest)| rest.split(',').next()));
+    assert_eq!(threads, ["39", "79", "119"]);
+    failed.reports("at thread 39 of group 0");
+}
+
+#[test]
 fn a_failed_assertion_names_its_place_and_thread() {
     let report = launch(&rig(), "asserts i32=16 --block 32 --json")
         .exits(4)

@@ -66,13 +66,14 @@ impl Threads {
         spaces: &mut Spaces,
         slice: u64,
     ) -> Executed<(u64, bool)> {
-        let (free, mut outcome) = (barrier.free(), (0, false));
+        let (free, mut outcome, mut trap) = (barrier.free(), (0, false), None);
         for paths in &mut self.cohorts {
             paths.start_round(free, slice);
             let mut runner = Runner {
                 paths,
                 waiters: &mut self.waiters,
                 releases: &mut self.releases,
+                trap: &mut trap,
                 named: &mut self.named,
                 cache,
                 waves,
@@ -82,7 +83,7 @@ impl Threads {
             let (length, has_slept) = runner.run_ready(slice, self.overtakes)?;
             outcome = (length.max(outcome.0), has_slept | outcome.1);
         }
-        Ok(outcome)
+        trap.map_or(Ok(outcome), Err)
     }
 
     /// From now on every path runs in every round. Says whether that is news to some lanes, and else does nothing.

@@ -14,6 +14,7 @@ use crate::emulator::engine::row::{ROW_LANES, lanes};
 use crate::emulator::engine::spaces::Spaces;
 use crate::emulator::engine::wave::{Mode, sgpr};
 use crate::emulator::engine::waves::Waves;
+use crate::finding::FindingKind;
 
 /// Lanes that have polled in so many rounds of a loop may be waiting for lanes that have left it. There are more
 /// rounds than lanes, so that those of a compare-and-swap loop all finish it and go on together.
@@ -25,6 +26,8 @@ pub struct Runner<'a, 'code, 'spaces, 'memory> {
     pub paths: &'a mut Paths,
     pub waiters: &'a mut Vec<Waiter>,
     pub releases: &'a mut u64,
+    /// The first of this round.
+    pub trap: &'a mut Option<Box<Incident>>,
     pub named: &'a mut NamedBarriers,
     pub cache: &'a mut BlockCache<'code>,
     pub waves: &'a mut Waves,
@@ -54,7 +57,19 @@ impl Runner<'_, '_, '_, '_> {
                 continue;
             }
             let before = *self.spaces.activity;
-            let pause = self.run(&mut path)?;
+            let pause = match self.run(&mut path) {
+                Ok(pause) => pause,
+                // A trap stops its own waves at once, and the others when the round ends. So each that fails the same
+                // assertion says so, as on a GPU.
+                Err(incident)
+                    if self.trap.is_some() || incident.finding.kind == FindingKind::Trap =>
+                {
+                    self.trap.get_or_insert(incident);
+                    stopped |= path.members;
+                    continue;
+                }
+                Err(incident) => return Err(incident),
+            };
             longest = longest.max((path.clock + slice).saturating_sub(path.slice_end));
             let after = &self.spaces.activity;
             match pause {

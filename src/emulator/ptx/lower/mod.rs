@@ -37,6 +37,7 @@ use crate::emulator::engine::spaces::Spaces;
 use crate::emulator::engine::splats::Splats;
 use crate::emulator::engine::wave::Wave;
 use crate::vectors::Vectors;
+use std::convert::Infallible;
 use steps::PendingStep;
 
 /// Each is asked in turn, until one gives other than [`Refusal::Opcode`].
@@ -270,7 +271,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// An op that runs once for each warp. Its rows are `wave.halves[0].rows`, and it must write only the lanes
-    /// of `wave.exec()` in a destination.
+    /// of `wave.exec()` in a destination. A warp's fault does not keep it from the others.
     pub fn each_warp(&mut self, action: impl Fn(&mut Wave, &mut Spaces) -> Executed + 'static) {
         self.push(Op::portable(EachWarp(action)));
     }
@@ -337,6 +338,13 @@ struct EachWarp<F>(F);
 impl<F: Fn(&mut Wave, &mut Spaces) -> Executed + 'static> Action for EachWarp<F> {
     #[inline(always)]
     fn run<V: Vectors>(&self, _: V, convoy: &mut Convoy, spaces: &mut Spaces) -> Executed {
-        convoy.each_wave_with(false, |wave| self.0(wave, spaces))
+        let mut fault = None;
+        let Ok(()) = convoy.each_wave_with::<Infallible>(false, |wave| {
+            if let Err(incident) = self.0(wave, spaces) {
+                fault.get_or_insert(incident);
+            }
+            Ok(())
+        });
+        fault.map_or(Ok(()), Err)
     }
 }
