@@ -53,6 +53,7 @@ fn main() -> ExitCode {
         ("cuda", has_gpu, driver::ANY_GPU),
         ("sm_90", is_sm_90, driver::SM_90),
         ("sm_90", is_sm_90, scenarios::tensor_maps::ALL),
+        ("sm_90", is_sm_90, scenarios::ptx_memory::ALL),
     ] {
         trials.extend(
             tests

@@ -37,6 +37,7 @@ pub mod guards;
 pub mod launch;
 pub mod launch_files;
 pub mod openmp;
+pub mod ptx_memory;
 pub mod services;
 pub mod spoilt;
 pub mod tensor_maps;

@@ -1,7 +1,7 @@
 //! `wmma.load` and `wmma.store`, as plain accesses by each lane.
 
 use super::wmma::{Fragment, Matrix};
-use super::{Shape, listed, register_type, take_layout};
+use super::{Shape, listed, register_type, require_whole_warp, take_layout};
 use crate::emulator::engine::access::{Address, Purpose, Transfer};
 use crate::emulator::engine::instruction::{Role, Use};
 use crate::emulator::engine::lanes::binary;
@@ -10,10 +10,12 @@ use crate::emulator::ptx::lower::memory::{Consistency, Place};
 use crate::emulator::ptx::lower::{Lowered, Lowering, malformed, unsupported};
 use crate::emulator::ptx::syntax::Operand;
 use crate::emulator::ptx::types::{Space, Ty};
+use crate::finding::{Finding, FindingKind};
 
 /// A fragment's matrix in memory.
 struct Stored {
     fragment: Fragment,
+    matrix: Matrix,
     element: Ty,
     space: Space,
     /// True if the elements of a register are neighbours in memory too.
@@ -22,6 +24,7 @@ struct Stored {
 
 impl Stored {
     fn take(cx: &mut Lowering, matrices: &[(&str, Matrix)]) -> Lowered<Self> {
+        require_whole_warp(cx);
         let Some(matrix) = cx.choose(matrices) else {
             return malformed("does not say which matrix it moves");
         };
@@ -34,6 +37,7 @@ impl Stored {
         }
         Ok(Self {
             fragment,
+            matrix,
             element,
             space,
             is_in_line,
@@ -51,6 +55,39 @@ impl Stored {
         ((whole / bits) as u16, bits / 8)
     }
 
+    /// The bytes that a lane moves at once in ptxas's code for sm_75 to sm_90. Each line must start at a multiple.
+    fn alignment(&self) -> u32 {
+        let (bits, is_sums) = (self.element.bits(), self.matrix == Matrix::Sums);
+        let is_shared = self.space == Space::Shared;
+        // Halves that are not in line are moved as if they were, and transposed in registers.
+        let is_packed = bits == 16 || bits < 16 && self.is_in_line;
+        match (is_packed, is_sums) {
+            // This is `ldmatrix`.
+            (true, false) if is_shared => 16,
+            (true, _) => 4,
+            (false, true) if self.is_in_line => 2 * bits / 8,
+            (false, _) => bits / 8,
+        }
+    }
+
+    /// A GPU faults on such a stride, or rounds it down and moves other elements.
+    fn require_aligned_stride(&self, cx: &mut Lowering, stride: RowId) {
+        let (alignment, bits) = (self.alignment(), self.element.bits());
+        let multiple = 8 * alignment / bits;
+        cx.each_active_warp(move |warp, _| match warp.row(stride)[0] {
+            elements if elements.is_multiple_of(multiple) => Ok(()),
+            elements => {
+                let message = format!(
+                    "a tile's stride of {elements} elements leaves its lines misaligned: it must be a multiple of \
+                     {multiple} here, and of {} to suit every GPU",
+                    128 / bits
+                );
+                let finding = Finding::new(FindingKind::MisalignedAccess, message);
+                warp.fault(1, finding.with_detail("alignment", alignment))
+            }
+        });
+    }
+
     /// Makes an access for each piece of each register. `transfer` is given the numbers of both.
     fn access(
         &self,
@@ -60,8 +97,10 @@ impl Stored {
         transfer: impl Fn(usize, u16) -> Transfer,
     ) -> Lowered {
         let (start, (pieces, bytes)) = (cx.place(address, self.space)?, self.pieces());
+        cx.require_alignment(start, self.alignment(), transfer(0, 0).verb());
         let line = Operand::Integer(self.fragment.sizes[usize::from(self.is_in_line)] as u64);
         let stride = cx.source_for(stride.unwrap_or(&line), Ty::U32, Role::Address)?;
+        self.require_aligned_stride(cx, stride);
         let (spread, bits, is_in_line) =
             (self.fragment.spread, self.element.bits(), self.is_in_line);
         for (register, &[across, along]) in self.fragment.places.iter().enumerate() {
@@ -78,7 +117,7 @@ impl Stored {
                 });
                 let offset = cx.step(offset, &[stride, row::LANE]);
                 let address = moved(cx, start.address, offset)?;
-                cx.access(
+                cx.unaligned_access(
                     Place { address, ..start },
                     bytes,
                     transfer(register, piece),

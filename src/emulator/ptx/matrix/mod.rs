@@ -39,13 +39,13 @@ pub fn lower(cx: &mut Lowering) -> Lowered {
     family(cx)
 }
 
-/// A product takes its operands from all 32 lanes, and a GPU gives garbage if some have ended or stand aside.
+/// A matrix lies in all 32 lanes, and a GPU gives garbage if some have ended or stand aside.
 fn require_whole_warp(cx: &mut Lowering) {
-    cx.each_active_warp(|warp, _| match warp.active.count_ones() {
+    let name = cx.name.to_owned();
+    cx.each_active_warp(move |warp, _| match warp.active.count_ones() {
         32 => Ok(()),
         count => {
-            let message =
-                format!("a matrix product needs all 32 lanes of its warp, and runs with {count}");
+            let message = format!("`{name}` needs all 32 lanes of its warp, and runs with {count}");
             warp.fault(
                 warp.active,
                 Finding::new(FindingKind::BarrierDivergence, message),

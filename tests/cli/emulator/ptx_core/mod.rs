@@ -4,6 +4,7 @@ mod findings;
 mod mutants;
 mod text;
 
+use crate::scenarios::{Rig, ptx_memory};
 use crate::support::{self, Finished};
 use md5::{Digest, Md5};
 use std::fmt::Write;
@@ -47,6 +48,22 @@ fn kernels_give_what_the_gpu_gave() {
 #[test]
 fn they_are_clean_under_check() {
     agrees_with_the_gpu("--check");
+}
+
+#[test]
+fn atomics_and_tiles_go_by_their_space() {
+    let rig = Rig::new("emu", "ptx");
+    ptx_memory::ALL.iter().for_each(|(_, test)| test(&rig));
+}
+
+#[test]
+fn a_tile_needs_a_whole_warp_and_a_stride_that_a_gpu_does_not_round() {
+    let rig = Rig::new("emu", "ptx");
+    for form in ["load.a.row.global.f16", "store.d.row.shared.f32"] {
+        let launch = |stride, lanes| ptx_memory::move_tile(&rig, form, [0, stride, lanes]).exits(4);
+        launch(17, 32).says("misaligned-access: a tile's stride of 17");
+        launch(16, 16).says("barrier-divergence: `wmma` needs all 32");
+    }
 }
 
 #[test]
