@@ -214,9 +214,7 @@ fn variables(machine: Machine) {
 
 fn nvidia_faults(machine: Machine) {
     let machine = machine.with_fake_cuda();
-    let slot = "/sys/bus/pci/devices/0000:3b:00.0";
-    machine.set(&format!("{slot}/vendor"), "0x10de");
-    machine.set(&format!("{slot}/class"), "0x030200");
+    let slot = machine.add_nvidia_gpu();
     std::os::unix::fs::symlink("../nouveau", machine.file(&format!("{slot}/driver"))).unwrap();
     // The AMD GPUs go on working, so the machine is degraded and not dead.
     diagnose(&machine, "FAKE_CUDA=100", "", 1)

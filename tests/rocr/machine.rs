@@ -167,6 +167,14 @@ impl Machine {
         writeln!(file, "{line}").unwrap();
     }
 
+    /// Puts one on the PCI bus, with no driver, and gives its folder.
+    pub fn add_nvidia_gpu(&self) -> &'static str {
+        let slot = "/sys/bus/pci/devices/0000:3b:00.0";
+        self.set(&format!("{slot}/vendor"), "0x10de");
+        self.set(&format!("{slot}/class"), "0x030200");
+        slot
+    }
+
     /// Gives the first GPU this many bytes.
     pub fn set_vram(&self, bytes: u64) {
         let bank = "/sys/devices/virtual/kfd/kfd/topology/nodes/1/mem_banks/0/properties";

@@ -46,6 +46,8 @@ pub fn trials() -> Vec<Trial> {
         // A build with HIP is linked to the runtime, and does not start with a broken one.
         #[cfg(not(feature = "hip"))]
         test("a_broken_runtime_is_no_reason_to_emulate").staged(&["gfx90a"], broken_runtime),
+        test("an_nvidia_gpu_with_no_driver_is_no_reason_to_emulate")
+            .staged(&[], nvidia_without_driver),
         test("with_no_gpu_the_emulator_stands_in").staged(&[], no_gpu),
     ]
     .into_iter()
@@ -310,6 +312,28 @@ fn broken_gpu(machine: Machine) {
         failed.says("/dev/kfd").says("-d emu").json()["error"]["kind"],
         "no-device"
     );
+}
+
+fn nvidia_without_driver(machine: Machine) {
+    const SAXPY: &str = "offload-run examples/saxpy.ptx i32=4 f32=2 4xf32=iota 4xf32=1";
+    // An empty file is found before the system's library, and cannot be loaded. 100 is a library that finds no GPU.
+    machine.set("/lib/libcuda.so.1", "");
+    let machine = machine.with_fake_cuda();
+    let launches = || {
+        let mut no_library = machine.command(SAXPY);
+        no_library.env("LD_LIBRARY_PATH", machine.file("/lib"));
+        [
+            crate::support::finish(&mut no_library),
+            machine.run(&format!("FAKE_CUDA=100 {SAXPY}")),
+        ]
+    };
+    for launch in launches() {
+        launch.exits(0).says("this machine has no NVIDIA GPU");
+    }
+    machine.add_nvidia_gpu();
+    for launch in launches() {
+        launch.exits(3).says("cuda: ").says("add `-d emu`");
+    }
 }
 
 #[cfg(not(feature = "hip"))]
