@@ -9,8 +9,9 @@ import re
 from operands import Dice
 from spellings import REGISTER, VERSION, expand
 
-# For three the GPU has no one answer. It agrees with the emulator if ptxas 13.0 does not optimise them. If it does,
-# 431 and 433 give other results, and 760 hangs.
+# ptxas 13.0 miscompiles three, and the GPU agrees with the emulator only if they are not optimised. In 431 and 760 it
+# does not bring a warp together after an irreducible loop within a uniform one, so the next shuffle gives other results
+# and the next barrier hangs. In 433 it moves a `mul.lo.u64` below a branch that overwrites one of its factors.
 SEEDS = [seed for seed in range(1003) if seed not in (431, 433, 760)]
 THREADS = 96
 # The registers of each class, and their type.
