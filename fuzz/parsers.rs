@@ -3,7 +3,9 @@
 
 use crate::arch::occupancy;
 use crate::image::triton::Sidecar;
-use crate::image::{Binary, Contents, Image, ImageKind, Signature, example_arguments, match_name};
+use crate::image::{
+    Binary, Contents, Image, ImageKind, Signature, example_arguments, match_name, ptx,
+};
 use std::path::Path;
 
 /// Host files, archives, fatbins, bundles and offload binaries, and the images in them.
@@ -33,6 +35,10 @@ pub fn images(bytes: &[u8]) {
 /// PTX, Triton's JSON, mangled names and target ids.
 pub fn text(bytes: &[u8]) {
     image(ImageKind::Ptx, bytes);
+    // Linked with itself, a module has a rival for every name. Long texts would only slow the mutation tests.
+    if let Some(target) = ptx::header_target(bytes).filter(|_| bytes.len() < 2048) {
+        let _ = ptx::link::link(&[bytes.into(), bytes.into()], &target);
+    }
     if let Ok(name) = str::from_utf8(bytes) {
         let _ = Sidecar::parse(name);
         let _ = name.parse::<crate::arch::Target>();

@@ -145,6 +145,12 @@ impl Entry {
         }
     }
 
+    /// True for what `nvcc -rdc=true` leaves for the device linker.
+    pub fn is_relocatable(&self) -> bool {
+        // Windows cuts the section's name to 8 characters.
+        self.place.ends_with("__nv_relfatbin") || self.place.ends_with("__nv_rel")
+    }
+
     /// True when one of the targets selects the image's, or there are none.
     pub fn is_for_any(&self, targets: &[Target]) -> bool {
         let is_selected = |own| targets.iter().any(|target| target.selects(own));

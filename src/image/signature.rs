@@ -39,8 +39,17 @@ const REGION: &str = " [OpenMP region at line ";
 pub fn demangle(name: &str) -> Option<String> {
     match super::region(name) {
         Some((function, line)) => Some(format!("{}{REGION}{line}]", demangle_function(function)?)),
-        None => demangle_function(name),
+        None => match without_file_prefix(name) {
+            Some(own) => Some(demangle_function(own).unwrap_or_else(|| own.into())),
+            None => demangle_function(name),
+        },
     }
+}
+
+/// With `-rdc=true`, nvcc puts a length and an id of the source file before the name of what is `static`.
+fn without_file_prefix(name: &str) -> Option<&str> {
+    let (length, rest) = name.strip_prefix("__nv_static_")?.split_once('_')?;
+    rest.get(length.parse().ok()?..)?.strip_prefix('_')
 }
 
 fn demangle_function(name: &str) -> Option<String> {

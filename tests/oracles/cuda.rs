@@ -2,7 +2,7 @@
 
 use crate::scenarios::{self, Rig};
 use crate::support;
-use crate::tools::{CLANG, HAVE_LLVM, KERNELS, cached, output, trial};
+use crate::tools::{CLANG, HAVE_LLVM, KERNELS, cached, none_of, output, trial};
 use libtest_mimic::Trial;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -65,7 +65,71 @@ pub fn trials() -> Vec<Trial> {
         TOOLKIT.is_some(),
         blame,
     ));
+    for (name, test) in [
+        (
+            "instructions_need_what_ptxas_asks",
+            check_needs as fn() -> _,
+        ),
+        ("a_program_in_parts_is_linked", check_parts),
+    ] {
+        let name = format!("cuda::{name}");
+        trials.push(trial(name, "cuda-toolkit", TOOLKIT.is_some(), test));
+    }
     trials
+}
+
+fn check_needs() -> Result<(), String> {
+    let listed = output(Command::new("python3").args(["-B", "tests/oracles/ptx/needs.py"]))?;
+    let listed = String::from_utf8(listed).unwrap();
+    assert!(listed.lines().count() > 5000);
+    none_of(listed.lines().filter_map(|line| {
+        let (spelling, theirs) = line.split_once(' ').unwrap();
+        let ([major, minor], sm) = offload::internals::ptx::oldest_with(spelling);
+        // ptxas does not say that sm_89 has these too, from PTX 8.1 on.
+        let is_fp8 = spelling.starts_with("cvt") && spelling.contains("x2") && sm == 89;
+        let ours = format!("{major} {minor} {}", if is_fp8 { 90 } else { sm });
+        (ours != theirs).then(|| format!("{spelling} needs {ours}, and for ptxas {theirs}"))
+    }))
+}
+
+/// The expected values are worked out from the sources. The second file is built for an older processor.
+fn check_parts() -> Result<(), String> {
+    let path = |name: &str| format!("{KERNELS}/cuda/parts/{name}");
+    let sources = ["first.cu", "second.cu", "shared.h"].map(|it| fs::read(path(it)).unwrap());
+    let nvcc = |flags: &str, inputs: &[&Path], extension| {
+        cached((&sources, flags, inputs), extension, |made| {
+            let mut command = Command::new("nvcc");
+            command.args(flags.split(' ')).args(inputs);
+            output(command.arg("-o").arg(made)).map(drop)
+        })
+    };
+    let object = |name, flags| nvcc(flags, &[Path::new(&path(name))], "o");
+    let first = object("first.cu", "-dc -lineinfo -arch=sm_86")?;
+    let second = object("second.cu", "-dc -lineinfo -arch=sm_80")?;
+    let program = nvcc("-arch=sm_86 -cudart=shared", &[&first, &second], "out")?;
+    let archive = nvcc("-lib", &[&first, &second], "a")?;
+    let run = |file: &Path, words: &str| {
+        support::run(&format!(
+            "offload-run {} -d emu --block 1 {words}",
+            file.display()
+        ))
+    };
+    for file in [&program, &archive] {
+        run(
+            file,
+            "-k gather out:5xi32 --check --expect out=13,140,35,4,41",
+        )
+        .exits(0)
+        .reports("first\nsecond\n");
+    }
+    run(&program, "-k hidden(int*) out:1xi32 --expect out=100").exits(0);
+    run(&program, "-k gather out:4xi32")
+        .exits(4)
+        .says("second.cu:21");
+    run(&first, "-k gather out:5xi32")
+        .exits(2)
+        .says("weigh(int)");
+    Ok(())
 }
 
 fn check_blame(ptx: &Path) {

@@ -17,4 +17,6 @@ mod types;
 
 pub use launch::{Call, Externals, Launch, dispatch};
 pub use module::Module;
+#[cfg(feature = "internals")]
+pub use parse::needs::oldest_with;
 pub use program::Program;

@@ -1,5 +1,6 @@
 //! Loads a module: finds its functions, and places its variables.
 
+use super::parse::needs::Dialect;
 use super::program::{Linking, Program};
 use super::syntax::Symbol;
 use super::types::{Space, Ty};
@@ -10,6 +11,7 @@ use crate::image::ptx::tokens::{Tokens, line_of};
 use crate::image::ptx::variable::{self, declared_in};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use std::cell::RefCell;
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -19,7 +21,7 @@ const GAP_BYTES: u64 = 64 << 10;
 const MAX_CONSTANT_BYTES: u64 = 64 << 10;
 const MAX_ALIGNMENT: u64 = 1 << 20;
 
-const NEWEST_VERSION: [u64; 2] = [9, 0];
+const NEWEST_VERSION: [u32; 2] = [9, 0];
 
 /// The address of the first function, and the distance to the next. No memory lies there.
 const FIRST_FUNCTION: u64 = 1 << 20;
@@ -41,6 +43,7 @@ pub struct Module {
     pub(super) is_debug: bool,
     /// True if it may have instructions whose names the parser does not know.
     pub(super) is_newer: bool,
+    pub(super) dialect: Dialect,
     /// The number in its `.target`.
     pub(super) sm: u32,
     kernels: Mutex<HashMap<String, Arc<Program>>>,
@@ -100,14 +103,6 @@ impl Variable {
     }
 }
 
-/// The major and the minor number after `.version`.
-fn version(text: &[u8]) -> [u64; 2] {
-    let mut numbers = Tokens::new(text)
-        .skip(1)
-        .map(|it| it.trim_start_matches('.').parse());
-    [(); 2].map(|()| numbers.next().and_then(Result::ok).unwrap_or(0))
-}
-
 pub fn function_address(index: u32) -> u64 {
     FIRST_FUNCTION + FUNCTION_STEP * u64::from(index)
 }
@@ -149,7 +144,8 @@ impl Module {
             addressed: BTreeSet::new(),
             constants: 0,
             is_debug: parsed.is_debug,
-            is_newer: version(text) > NEWEST_VERSION,
+            is_newer: parsed.version > NEWEST_VERSION,
+            dialect: Dialect::new(parsed.version, &parsed.target),
             sm: parsed.target.sm().unwrap_or(0),
             kernels: Mutex::default(),
         };
@@ -186,11 +182,11 @@ impl Module {
                 let suffix = variable
                     .numbered
                     .map_or_else(String::new, |_| number.to_string());
-                let symbol = module
-                    .symbols
-                    .entry((variable.name.to_owned() + &suffix).into());
-                symbol.or_insert(Symbol::Variable(declared.len() as u32));
-                declared.push(variable.clone());
+                let name = variable.name.to_owned() + &suffix;
+                if let Entry::Vacant(symbol) = module.symbols.entry(name.into()) {
+                    symbol.insert(Symbol::Variable(declared.len() as u32));
+                    declared.push(variable.clone());
+                }
             }
         }
         for body in parsed.functions.iter().filter_map(|function| function.body) {

@@ -1,5 +1,6 @@
 //! A file, and the images that it holds.
 
+mod linking;
 mod mapping;
 mod parallel;
 
@@ -26,6 +27,8 @@ pub struct Binary {
     pub damage: Vec<String>,
     /// Where the device code went, if the file shows that it was moved out.
     pub elsewhere: Option<String>,
+    /// The PTX that a program's cubins were linked from. It has the same kernels again, so it is not among `entries`.
+    link_inputs: Vec<Entry>,
     data: Data,
     sidecar: Option<Sidecar>,
 }
@@ -71,6 +74,7 @@ impl Binary {
             path: path.into(),
             format: wrapper.or(listing.format),
             entries: listing.entries,
+            link_inputs: listing.link_inputs,
             damage: listing.damage,
             elsewhere: listing.elsewhere,
             data,

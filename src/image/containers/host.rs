@@ -106,6 +106,18 @@ pub fn archive<'a>(walker: &mut Walker<'a>, bytes: &'a [u8]) -> Result<()> {
     Ok(())
 }
 
+/// Sets a section's PTX aside. Damage to it is none to the program.
+fn link_inputs<'a>(walker: &mut Walker<'a>, section: &'a [u8]) -> Result<()> {
+    walker.spend(section.len())?;
+    let (listed, damaged) = (walker.listing.entries.len(), walker.listing.damage.len());
+    let _ = walker.run(section);
+    let listing = &mut walker.listing;
+    listing.damage.truncate(damaged);
+    let inputs = listing.entries.drain(listed..);
+    (listing.link_inputs).extend(inputs.filter(|entry| entry.kind == ImageKind::Ptx));
+    Ok(())
+}
+
 fn list_sections<'a>(walker: &mut Walker<'a>, sections: &[Section<'a>]) {
     // Windows cuts names to 8 characters.
     let is_linked_fatbin = |name: &[u8]| matches!(name, b".nv_fatbin" | b".nv_fatb");
@@ -117,7 +129,9 @@ fn list_sections<'a>(walker: &mut Walker<'a>, sections: &[Section<'a>]) {
         let name = String::from_utf8_lossy(section.name);
         walker.within(&name, |walker| match section.name {
             // These were the input of the device link, and hold the same kernels again.
-            b"__nv_relfatbin" | b"__nv_rel" if is_device_linked => Ok(()),
+            b"__nv_relfatbin" | b"__nv_rel" if is_device_linked => {
+                link_inputs(walker, section.data)
+            }
             b".nv_fatbin" | b".nv_fatb" | b"__nv_relfatbin" | b"__nv_rel" | b".hip_fatbin"
             | b".hip_fat" | b".llvm.offloading" => {
                 walker.spend(section.data.len())?;

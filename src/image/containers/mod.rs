@@ -72,6 +72,8 @@ impl Format {
 pub struct Listing {
     pub format: Option<Format>,
     pub entries: Vec<Entry>,
+    /// The PTX that a device link left behind.
+    pub link_inputs: Vec<Entry>,
     pub damage: Vec<String>,
     pub elsewhere: Option<String>,
 }

@@ -2,6 +2,7 @@
 
 pub(super) mod embedded;
 pub mod expression;
+pub mod link;
 pub mod module;
 pub mod tokens;
 pub mod variable;
@@ -22,7 +23,7 @@ pub fn is_ptx(text: &[u8]) -> bool {
 }
 
 pub fn header_target(text: &[u8]) -> Option<Target> {
-    module::target(&mut Tokens::new(text)).ok()
+    Some(module::header(&mut Tokens::new(text)).ok()?.target)
 }
 
 pub fn read(text: &[u8]) -> Result<Contents> {

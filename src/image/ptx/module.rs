@@ -7,12 +7,15 @@ use crate::image::{Kernel, Param, limits};
 use anyhow::{Context, Result, ensure};
 
 pub struct Module<'a> {
+    /// The major and the minor number.
+    pub version: [u32; 2],
     pub target: Target,
     pub has_wide_addresses: bool,
     /// True if its target has the option `debug`, with which it is assembled without optimising.
     pub is_debug: bool,
     pub functions: Vec<Function<'a>>,
     pub variables: Vec<Variable<'a>>,
+    pub definitions: Vec<Definition<'a>>,
     /// Each has a second name for a function, and that function's own.
     pub aliases: Vec<[&'a str; 2]>,
     /// The text after each `.file`.
@@ -33,12 +36,34 @@ pub struct Function<'a> {
     pub kernel: Option<Box<Kernel>>,
 }
 
-/// Reads up to and including `.target`.
-pub fn target(tokens: &mut Tokens) -> Result<Target> {
+/// A function or a variable that the module itself has.
+pub struct Definition<'a> {
+    pub name: &'a str,
+    pub linkage: Linkage,
+}
+
+/// From the weakest claim on a name to the strongest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Linkage {
+    Private,
+    Weak,
+    Visible,
+}
+
+pub struct Header {
+    pub version: [u32; 2],
+    pub target: Target,
+    pub is_debug: bool,
+}
+
+/// Reads `.version`, and `.target` with its options.
+pub fn header(tokens: &mut Tokens) -> Result<Header> {
     ensure!(
         tokens.accept(".version"),
         "it does not start with `.version`"
     );
+    let mut numbers = (tokens.clone()).map(|it| it.trim_start_matches('.').parse());
+    let version = [(); 2].map(|()| numbers.next().and_then(Result::ok).unwrap_or(0));
     ensure!(
         tokens.by_ref().take(4).any(|token| token == ".target"),
         "it has no `.target` after its `.version`"
@@ -49,15 +74,27 @@ pub fn target(tokens: &mut Tokens) -> Result<Target> {
         .parse()
         .ok()
         .filter(|target: &Target| target.sm().is_some());
-    target.with_context(|| format!("its target `{name:.40}` is not of the form sm_90"))
+    let mut is_debug = false;
+    while tokens.peek() == Some(",") {
+        is_debug |= tokens.nth(1) == Some("debug");
+    }
+    Ok(Header {
+        version,
+        target: target
+            .with_context(|| format!("its target `{name:.40}` is not of the form sm_90"))?,
+        is_debug,
+    })
 }
 
 pub fn parse(text: &[u8]) -> Result<Module<'_>> {
     let mut tokens = Tokens::new(text);
+    let header = header(&mut tokens)?;
     let mut module = Module {
-        target: target(&mut tokens)?,
+        version: header.version,
+        target: header.target,
         has_wide_addresses: false,
-        is_debug: false,
+        is_debug: header.is_debug,
+        definitions: Vec::new(),
         functions: Vec::new(),
         variables: Vec::new(),
         aliases: Vec::new(),
@@ -76,21 +113,30 @@ pub fn parse(text: &[u8]) -> Result<Module<'_>> {
 impl<'a> Module<'a> {
     fn read_directive(&mut self, tokens: &mut Tokens<'a>) -> Result<()> {
         let is_extern = tokens.accept(".extern");
+        let linkage = if tokens.accept(".visible") {
+            Linkage::Visible
+        } else if tokens.accept(".weak") || tokens.accept(".common") {
+            Linkage::Weak
+        } else {
+            Linkage::Private
+        };
+        let definition = |name| Definition { name, linkage };
         if matches!(
             tokens.peek(),
             Some(".global" | ".const" | ".shared" | ".align")
         ) {
-            let all = Variable::read_all(tokens)?.into_iter();
-            self.variables.extend(all.map(|mut variable| {
+            for mut variable in Variable::read_all(tokens)? {
                 variable.is_extern = is_extern;
-                variable
-            }));
+                (self.definitions).extend((!is_extern).then(|| definition(variable.name)));
+                self.variables.push(variable);
+            }
             return Ok(());
         }
         let start = tokens.rest();
         match tokens.expect()? {
             token @ (".entry" | ".func") => {
                 let function = function(tokens, token == ".entry")?;
+                (self.definitions).extend(function.body.map(|_| definition(function.name)));
                 self.functions.push(Function {
                     is_extern,
                     ..function
@@ -105,11 +151,10 @@ impl<'a> Module<'a> {
             ".file" => self.files.push(tokens.line()),
             ".loc" | "#" => _ = tokens.line(),
             ".pragma" => _ = tokens.statement()?,
-            // The comma is that of a target's options.
-            "," => self.is_debug |= tokens.next() == Some("debug"),
-            ".section" | ".target" => _ = tokens.next(),
+            // The comma is that of a later target's options.
+            ".section" | ".target" | "," => _ = tokens.next(),
             "{" => _ = tokens.block()?,
-            ".visible" | ".weak" | ".common" | ";" | "\0" => {}
+            ";" | "\0" => {}
             _ => _ = self.stray.get_or_insert(start),
         }
         Ok(())

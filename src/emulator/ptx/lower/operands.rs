@@ -129,6 +129,12 @@ impl<'a> Lowering<'a> {
                     Ok(first)
                 }
             },
+            // ptxas gives a constant of 128 bits an upper half of 0, whatever its sign.
+            Operand::Integer(bits) => {
+                let whole = self.temporary(ty.words());
+                self.pack(&[bits, 0].map(Operand::Integer), Ty::B64, whole)?;
+                Ok(whole)
+            }
             Operand::Plus(id, addend) if ty.words() <= 2 && !ty.is_float() => {
                 let terms = [
                     self.source_for(&Operand::Register(id), ty, role)?,

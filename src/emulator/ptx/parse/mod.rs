@@ -1,6 +1,7 @@
 //! Parses the body of one function. `image/ptx/` has read the module's declarations.
 
 mod names;
+pub mod needs;
 mod operand;
 mod typing;
 
@@ -180,7 +181,12 @@ impl<'a> Parser<'a> {
                 self.scopes.innermost().last_local.replace(index),
             ),
         };
-        let variable = Variable::new(declared, space)?;
+        let mut variable = Variable::new(declared, space)?;
+        // A GPU passes these in registers, so their alignment does not bind it.
+        if declared.space == ".param" {
+            let widest = 1 << variable.bytes.clamp(1, 16).ilog2();
+            variable.alignment = variable.alignment.max(widest);
+        }
         self.body.variables.push(OwnVariable { variable, after });
         Ok(())
     }
@@ -254,28 +260,29 @@ impl<'a> Parser<'a> {
     fn mnemonic(&mut self, word: &'a str) -> Result<(Arc<str>, Option<Ty>)> {
         let is_modifier = |rest: &[u8]| matches!(rest, [b'.', next, ..] if !next.is_ascii_digit());
         if is_modifier(self.tokens.rest()) {
-            let mut joined = self.mnemonic_of(word)?.0.to_string();
+            let mut joined = word.to_owned();
             while is_modifier(self.tokens.rest()) {
                 self.tokens.skip_bytes(1);
                 joined.extend([".", self.tokens.compound()?]);
             }
-            return Ok((joined.as_str().into(), typing::common_type(&joined)));
+            return self.spelling(&joined);
         }
-        self.mnemonic_of(word)
-    }
-
-    fn mnemonic_of(&mut self, word: &'a str) -> Result<(Arc<str>, Option<Ty>)> {
         if let Some(known) = self.spellings.get(word) {
             return Ok(known.clone());
         }
+        let spelling = self.spelling(word)?;
+        Ok(self.spellings.entry(word).or_insert(spelling).clone())
+    }
+
+    fn spelling(&self, word: &str) -> Result<(Arc<str>, Option<Ty>)> {
         let name = word.split('.').next().unwrap_or_default();
         ensure!(
             names::is_instruction(name)
                 || self.module.is_newer && name.starts_with(char::is_lowercase),
             "`{name:.40}` is no instruction of PTX"
         );
-        let spelling = (word.into(), typing::common_type(word));
-        Ok(self.spellings.entry(word).or_insert(spelling).clone())
+        self.module.dialect.allow(word)?;
+        Ok((word.into(), typing::common_type(word)))
     }
 
     /// The results, the function and the arguments.

@@ -198,6 +198,9 @@ impl<'a> Parser<'a> {
         let found = found.or_else(|| self.module.symbols.get(name).copied().map(Meaning::Symbol));
         let axis = part.and_then(|part| ["xyzw", "rgba"].iter().find_map(|all| all.find(part)));
         let axis = axis.filter(|_| part.is_some_and(|part| part.len() == 1));
+        if found.is_none() && name.starts_with('%') {
+            self.module.dialect.allow(name)?;
+        }
         Ok(match (found, part) {
             (Some(Meaning::Symbol(symbol)), None) => Operand::Symbol(symbol, 0),
             (Some(Meaning::Registers { first, length }), _) => match (length, part, axis) {

@@ -181,8 +181,8 @@ impl Program {
         let mut variables = named.iter().map(|&index| &module.variables[index as usize]);
         if let Some(Variable { name, .. }) = variables.find(|variable| variable.is_missing) {
             bail!(
-                "the kernel uses `{name:.200}`, which the PTX declares and does not define; link it with the code \
-                 that does"
+                "the kernel uses `{name:.200}`, which the PTX declares and does not define; give the program \
+                 that `nvcc -rdc=true` links, with PTX for each of its objects"
             );
         }
         let named = named

@@ -52,7 +52,28 @@ pub fn reach(module: &Module, kernel: u32) -> Result<Reached> {
         );
         bodies.push((index, body));
     }
+    size_open_parameters(&mut bodies);
     Ok(Reached { bodies, callees })
+}
+
+/// A last parameter may be an array of no stated length, for variable arguments. It gets room for the longest.
+fn size_open_parameters(bodies: &mut [(u32, Body)]) {
+    let last_of = |list: &[Operand]| match list.last() {
+        Some(&Operand::Symbol(Symbol::Own(index), _)) => Some(index as usize),
+        _ => None,
+    };
+    let given = bodies.iter().flat_map(|(_, body)| {
+        let calls = body.code.iter().filter(|it| it.name() == "call");
+        let lasts = calls.filter_map(|call| last_of(call.operands[2].elements()));
+        lasts.map(|index| body.variables[index].variable.bytes)
+    });
+    let longest = given.max().unwrap_or(0);
+    for (_, body) in bodies {
+        let last = last_of(&body.params).map(|index| &mut body.variables[index].variable);
+        if let Some(open) = last.filter(|it| it.bytes == 0) {
+            open.bytes = longest;
+        }
+    }
 }
 
 /// The functions that a pointer may lead to. Any kernel of the module may have stored it.

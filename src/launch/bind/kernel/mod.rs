@@ -63,7 +63,7 @@ impl KernelFile {
         let binaries = if path.is_dir() {
             builds::in_folder(path, pattern)?
         } else {
-            vec![image::open(path)?]
+            vec![image::open(path)?.with_link_inputs()]
         };
         let filter = pattern.map(|pattern| NameFilter::new([pattern]));
         let (mut kernels, mut damage) = (BTreeMap::new(), Vec::new());
@@ -148,6 +148,7 @@ impl KernelFile {
         prefer(&|id| {
             (target.as_ref()).is_some_and(|target| self.entry(id).runs_on(target).is_ok())
         });
+        prefer(&|id| !self.entry(id).is_relocatable() || self.entry(id).kind == ImageKind::Ptx);
         if let Some(recorded) = recorded {
             let is_emulated = selector.is_some_and(Selector::is_emulator);
             prefer(&|id| !is_emulated || self.entry(id).kind != ImageKind::Cubin);
@@ -160,7 +161,7 @@ impl KernelFile {
         } else {
             &[]
         };
-        self.load_unambiguous(candidates[0], alternatives)
+        self.load_unambiguous(candidates[0], alternatives, true)
     }
 
     /// The image that suits the device best, or why none does.
@@ -192,7 +193,7 @@ impl KernelFile {
         let identity = |id| (self.entry(id).kind, &self.entry(id).target);
         let mut alternatives = self.images.clone();
         alternatives.retain(|&id| identity(id) == identity(best));
-        let selected = self.load_unambiguous(best, &alternatives)?;
+        let selected = self.load_unambiguous(best, &alternatives, device.is_emulated())?;
         match self.binaries[best.binary].triton_ptx() {
             Some(ptx) if device.is_emulated() => {
                 Self::open(&ptx, Some(&self.symbol))?.load_for(device)
@@ -201,23 +202,33 @@ impl KernelFile {
         }
     }
 
-    /// Refuses unless all of `alternatives`, which may include `id`, have the same code for the kernel.
-    fn load_unambiguous(&self, id: ImageId, alternatives: &[ImageId]) -> Result<Selected> {
-        let selected = self.load(id)?;
+    /// Refuses unless all of `alternatives`, which may include `id`, have the same code for the kernel. With `links`,
+    /// relocatable PTX is joined with the rest of its file's.
+    fn load_unambiguous(
+        &self,
+        id: ImageId,
+        alternatives: &[ImageId],
+        links: bool,
+    ) -> Result<Selected> {
+        let (binary, entry) = (&self.binaries[id.binary], self.entry(id));
+        let mut image = binary.load(entry)?;
         for &other in alternatives.iter().filter(|&&other| other != id) {
             let other = self.binaries[other.binary].load(self.entry(other))?;
-            if !selected.image.has_same_code(&other, &self.symbol) {
-                bail!(self.ambiguity(selected.kernel(), alternatives));
+            if !image.has_same_code(&other, &self.symbol) {
+                bail!(self.ambiguity(alternatives));
             }
         }
-        Ok(selected)
+        if links && entry.kind == ImageKind::Ptx && entry.is_relocatable() {
+            image = binary.link(&image.target)?;
+        }
+        self.select(image, &binary.path)
     }
 
-    fn ambiguity(&self, kernel: &Kernel, alternatives: &[ImageId]) -> String {
+    fn ambiguity(&self, alternatives: &[ImageId]) -> String {
         let path = |id: &ImageId| &*self.binaries[id.binary].path;
         if self.binaries.len() > 1 {
             return builds::ambiguity(
-                &kernel.name,
+                &self.symbol,
                 &alternatives.iter().map(path).collect::<Vec<_>>(),
             );
         }
@@ -233,7 +244,9 @@ impl KernelFile {
         format!(
             "{file} has different code for {} in several images:\n  {}\nWrite each to a file with `offload inspect \
              {} --extract DIR`, and run the one that has the image's number in its name",
-            kernel.demangled(),
+            image::demangle(&self.symbol)
+                .as_ref()
+                .unwrap_or(&self.symbol),
             some_of(
                 &alternatives.iter().map(describe).collect::<Vec<_>>(),
                 "\n  "
@@ -242,13 +255,13 @@ impl KernelFile {
         )
     }
 
-    fn load(&self, id: ImageId) -> Result<Selected> {
-        let binary = &self.binaries[id.binary];
-        let (image, file) = (binary.load(self.entry(id))?, binary.path.display());
+    fn select(&self, image: Image, path: &Path) -> Result<Selected> {
+        let file = path.display();
         if image.kind == ImageKind::Ptx && !image.linked {
             bail!(
-                "the PTX in {file} is not linked yet: it calls {}, which it does not define. Compile the kernel and \
-                 its functions as one source file; a GPU also takes the cubin that nvlink makes",
+                "the PTX in {file} is not linked yet: it calls {}, which it does not define. The emulator links \
+                 a program or an archive from `nvcc -rdc=true` that has PTX for each object, and a GPU takes the \
+                 cubin that nvlink makes. Or compile the kernel and its functions as one source file",
                 some_of(&image.unlinked_functions(), ", ")
             );
         }

@@ -32,6 +32,71 @@ fn a_malformed_instruction_is_refused_with_its_line() {
     }
 }
 
+/// ptxas 13.0 refuses the same.
+#[test]
+fn what_the_target_or_the_version_lacks_is_refused() {
+    let (sum, wait) = (
+        "redux.sync.add.u32 r0, 1, 1;",
+        "wgmma.wait_group.sync.aligned 0;",
+    );
+    let registers = "setmaxnreg.inc.sync.aligned.u32 64;";
+    for (version, target, statement, problem) in [
+        ("8.0", "sm_70", sum, "sm_80 or later, and this is sm_70"),
+        ("7.0", "sm_80", "bmsk .wrap.b32 r0, 1, 2;", "`.version 7.6`"),
+        (
+            "8.0",
+            "sm_80",
+            "mov.u32 r0, %clusterid.x;",
+            "sm_90 or later",
+        ),
+        ("8.0", "sm_90", wait, "sm_90a"),
+        ("8.8", "sm_100a", wait, "sm_90a"),
+        ("8.8", "sm_100", registers, "a later one with `a`"),
+        ("6.4", "sm_70", "vote.any.pred p, 1;", "needs `.sync`"),
+    ] {
+        let text = kernel_with(statement).replace("8.0", version);
+        let refused = run_text(text.replace("sm_80", target), "--block 1").exits(2);
+        refused.complains("line 7").complains(problem);
+    }
+    let text = kernel_with(registers).replace("8.0", "8.8");
+    run_text(text.replace("sm_80", "sm_100f"), "--block 128").exits(0);
+}
+
+#[test]
+fn an_argument_of_a_call_needs_no_alignment() {
+    let call = ".param .b32 a; .param .b8 b[8]; .reg .b64 d; st.param.b32 [a], 1; st.param.b64 [b], 1; call f, (a, b);";
+    let callee =
+        ".func f(.param .b32 a, .param .b8 b[8]) { .reg .b64 d; ld.param.b64 d, [b]; } .entry k";
+    run_text(kernel_with(call).replace(".entry k", callee), "--block 1").exits(0);
+}
+
+#[test]
+fn a_last_parameter_may_have_any_length() {
+    let text = format!(
+        "{HEADER}.func put(.reg .b64 to, .reg .b64 at, .param .align 4 .b8 rest[]) {{ .reg .b32 x; .reg .b64 from;
+         mov.u64 from, rest; add.u64 from, from, at; ld.local.u32 x, [from]; st.u32 [to], x; }}
+         .entry k(.param .u64 out) {{ .reg .b64 to; .param .align 4 .b8 one[4], three[12]; ld.param.u64 to, [out];
+         st.param.u32 [one], 5; call put, (to, 0, one); add.u64 to, to, 4;
+         st.param.u32 [three+8], 6; call put, (to, 8, three); }}"
+    );
+    run_text(text, "out:2xu32 --block 1 --check --expect out=5,6").exits(0);
+}
+
+#[test]
+fn an_old_target_takes_a_new_version_and_128_bits_a_constant() {
+    let old = kernel_with("bar.warp.sync 1;").replace("sm_80", "sm_30");
+    run_text(old, "--block 1").exits(0);
+    let text = format!(
+        "{HEADER}.entry k(.param .u64 out) {{ .reg .b64 to; .reg .b128 q; ld.param.u64 to, [out];
+         mov.b128 q, 41; st.b128 [to], q; }}"
+    );
+    run_text(
+        text.replace("8.0", "8.3"),
+        "out:2xu64 --block 1 --expect out=41,0",
+    )
+    .exits(0);
+}
+
 #[test]
 fn a_malformed_declaration_is_refused_with_its_line() {
     for (declaration, problem) in [
