@@ -8,7 +8,7 @@ use super::{Lowered, Lowering, Refusal, malformed, unsupported};
 use crate::emulator::engine::access::{Address, Purpose, Transfer};
 use crate::emulator::engine::instruction::{Kind, Role, Use};
 use crate::emulator::engine::lane_exit::{LaneExit, PerLane};
-use crate::emulator::engine::lanes::{plain_binary, plain_unary};
+use crate::emulator::engine::lanes::{Operation, plain_binary, unary};
 use crate::emulator::engine::op::Exit;
 use crate::emulator::engine::row::RowId;
 use crate::emulator::engine::wave::Scalar;
@@ -46,9 +46,10 @@ pub fn lower(cx: &mut Lowering) -> Lowered {
     }
 }
 
-/// A stack that has overflowed stays beyond its end.
-fn aligned(address: u32, alignment: u64) -> u32 {
-    (address.checked_next_multiple_of(alignment as u32)).unwrap_or(1 << 31)
+/// Adds to an address in the stack, and rounds up to a power of two. A stack that has overflowed stays beyond its end.
+fn advanced(bytes: i64, alignment: u64) -> Operation {
+    let (bytes, spare) = (bytes as u32, alignment as u32 - 1);
+    unary(move |top: u32| (top.wrapping_add(bytes).min(1 << 31) + spare) & !spare)
 }
 
 impl Lowering<'_> {
@@ -64,7 +65,7 @@ impl Lowering<'_> {
         }
         if function.is_recursive {
             let (alignment, stack) = (function.frame_alignment, self.stack_pointer());
-            let frame = self.step(plain_unary(move |top| aligned(top, alignment)), &[stack]);
+            let frame = self.step(advanced(0, alignment), &[stack]);
             self.copy(frame, link + FRAME, 1);
             self.advance_stack(link + FRAME, function.frame_bytes as i64);
         }
@@ -111,7 +112,7 @@ impl Lowering<'_> {
         let saves = own.is_recursive && direct.is_none_or(|it| it.component == own.component);
         let saved_bytes = (4 * own.rows.len() as u64).next_multiple_of(STACK_ALIGNMENT) as i64;
         if saves {
-            self.spill(own.rows.clone(), self.on_stack(), true);
+            self.spill_live_rows(true);
             self.next_part();
             self.advance_stack(self.stack_pointer(), saved_bytes);
         }
@@ -135,7 +136,7 @@ impl Lowering<'_> {
         if saves {
             self.advance_stack(self.stack_pointer(), -saved_bytes);
             self.next_part();
-            self.spill(own.rows.clone(), self.on_stack(), false);
+            self.spill_live_rows(false);
             self.next_part();
         }
         self.receive(results.elements())
@@ -250,23 +251,25 @@ impl Lowering<'_> {
         self.part.kind = None;
     }
 
-    fn on_stack(&self) -> Place {
+    /// The same for the rows that hold a value during this call, each at its own place on the stack.
+    fn spill_live_rows(&mut self, stores: bool) {
         let address = Address::Private {
             base: Scalar::constant(0),
             lanes: Some(self.stack_pointer()),
         };
-        Place {
-            address,
-            offset: 0,
-            variable: None,
+        for rows in self.function.live_rows(self.index) {
+            let place = Place {
+                address,
+                offset: 4 * i64::from(rows.start - self.function.rows.start),
+                variable: None,
+            };
+            self.spill(rows, place, stores);
         }
     }
 
     /// Sets the stack pointer to so many bytes after what a row holds.
     fn advance_stack(&mut self, from: RowId, bytes: i64) {
-        let advance =
-            move |top: u32| aligned(top.saturating_add_signed(bytes as i32), STACK_ALIGNMENT);
-        let top = self.step(plain_unary(advance), &[from]);
+        let top = self.step(advanced(bytes, STACK_ALIGNMENT), &[from]);
         self.copy(top, self.stack_pointer(), 1);
     }
 
@@ -285,7 +288,7 @@ impl Lowering<'_> {
                     return malformed("needs an alignment that is a power of two up to 2^23");
                 }
                 let bytes = self.source(bytes, Ty::U32)?;
-                let start = self.step(plain_unary(move |top| aligned(top, alignment)), &[stack]);
+                let start = self.step(advanced(0, alignment), &[stack]);
                 let end = self.step(plain_binary(u32::saturating_add), &[start, bytes]);
                 self.advance_stack(end, 0);
                 self.write(pointer, Ty::U32, start)

@@ -96,6 +96,16 @@ pub struct Register {
     life: Life,
 }
 
+impl Register {
+    /// Empty unless its home is in rows.
+    fn rows(&self) -> Range<RowId> {
+        match self.home {
+            Home::Rows(first) => first..first + self.bits.div_ceil(32) as RowId,
+            _ => 0..0,
+        }
+    }
+}
+
 /// Where a register's value is kept.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Home {
@@ -179,13 +189,8 @@ impl Program {
         let [kernel] = &self.functions[..] else {
             return self.rows;
         };
-        let end = |register: &Register| match register.home {
-            Home::Rows(first) if register.life.may_be_unwritten => {
-                first + register.bits.div_ceil(32) as RowId
-            }
-            _ => 0,
-        };
-        (kernel.registers.iter().map(end)).fold(kernel.rows.start, RowId::max)
+        let unwritten = (kernel.registers.iter()).filter(|it| it.life.may_be_unwritten);
+        (unwritten.map(|it| it.rows().end)).fold(kernel.rows.start, RowId::max)
     }
 
     /// The text in a span, with single spaces.
@@ -212,10 +217,7 @@ impl Program {
         let (function, index) = self.at(pc)?;
         let has_it = |register: &&Register| match register.home {
             _ if !register.life.span.contains(&(index as u32)) => false,
-            Home::Rows(first) => {
-                let rows = first..first + register.bits.div_ceil(32) as RowId;
-                file == File::Vector && rows.contains(&number)
-            }
+            Home::Rows(_) => file == File::Vector && register.rows().contains(&number),
             Home::Mask(mask) => file != File::Vector && number == u16::from(mask),
             _ => false,
         };
@@ -307,6 +309,21 @@ impl Function {
             (_, true) => 2,
             _ => (self.start > 0).into(),
         }
+    }
+
+    /// Its link rows and those of the registers that are live at an instruction, in runs of neighbours.
+    pub fn live_rows(&self, index: usize) -> Vec<Range<RowId>> {
+        let is_live = |it: &&Register| it.life.span.contains(&(index as u32));
+        let link = self.rows.start..self.rows.start + self.link_rows() as RowId;
+        let own = self
+            .registers
+            .iter()
+            .filter(is_live)
+            .flat_map(Register::rows);
+        let mut rows = Vec::from_iter(link.chain(own));
+        rows.sort_unstable();
+        let runs = rows.chunk_by(|&row, &next| row + 1 == next);
+        Vec::from_iter(runs.map(|run| run[0]..run[0] + run.len() as RowId))
     }
 
     /// Each of a list of arguments or results, with the words that carry it. It has two at least, since a constant
