@@ -244,8 +244,10 @@ fn create_event(request: &mut CreateEvent) -> Outcome {
 unsafe fn wait_events(request: &mut WaitEvents) -> Outcome {
     // SAFETY: the caller passes `count` events.
     let awaited = unsafe { slice::from_raw_parts_mut(request.events, request.count as usize) };
-    // The largest value, which means no limit, is 49 days.
-    let limit = Duration::from_millis(request.milliseconds.into());
+    // ROCr 5 can lose a wake-up when it destroys a queue: the thread that set an event may take it back before the
+    // event thread waits for it, and then both sleep for good. After a time-out each looks at its signals again.
+    const LONGEST_MILLISECONDS: u32 = 500;
+    let limit = Duration::from_millis(request.milliseconds.min(LONGEST_MILLISECONDS).into());
     request.timed_out = (!DRIVER.events.wait(awaited, request.needs_all != 0, limit)?).into();
     Ok(())
 }
