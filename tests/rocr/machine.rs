@@ -24,11 +24,9 @@ static FAKE_DRIVER: LazyLock<PathBuf> = LazyLock::new(|| {
         let mut build = Command::new(cargo);
         build.args(["build", "--quiet", "--example", "fake_kfd", "--target-dir"]);
         build.arg(folder.parent().unwrap());
-        // In this suite's own profile, what `cargo test` has built is used as it is. With HIP the suite
-        // is run unoptimised.
+        // In this suite's own profile, what `cargo test` has built is used as it is.
         let profile = match folder.ends_with("release") {
             true => "release",
-            false if cfg!(feature = "hip") => "dev",
             false => "test",
         };
         build.args(["--profile", profile]);
