@@ -58,7 +58,9 @@ cat >kernels.rs <<EOF
 use whole::internals;
 #[path = "$root/fuzz/kernels.rs"]
 mod kernels;
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = kernels::run(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    kernels::run(bytes);
+});
 EOF
 mkdir -p corpus/kernels
 
