@@ -20,8 +20,9 @@ use std::sync::{Arc, OnceLock};
 
 pub const MAX_THREADS_PER_GROUP: u32 = 1024;
 
-/// A wave starts with at most 31 user registers and 5 system ones.
-const FIRST_SGPRS: usize = 36;
+/// A wave starts with at most 31 user registers, and so many system ones.
+const SYSTEM_SGPRS: usize = 5;
+const FIRST_SGPRS: usize = 31 + SYSTEM_SGPRS;
 
 /// A kernel whose arguments are preloaded starts with code for firmware that cannot do that.
 const PRELOAD_PROLOGUE_BYTES: u64 = 256;
@@ -244,7 +245,12 @@ impl Frontend for Launch<'_> {
             group_info = group_info.or((bit == 10).then_some(register));
         }
         for (number, unit) in (0..).zip(units) {
-            unit.sgprs[..FIRST_SGPRS].copy_from_slice(&first);
+            // A copy of this length needs no call, and is enough for most kernels.
+            const MOSTLY: usize = 24;
+            unit.sgprs[..MOSTLY].copy_from_slice(&first[..MOSTLY]);
+            if user_sgpr_count(&self.descriptor) + SYSTEM_SGPRS > MOSTLY {
+                unit.sgprs[MOSTLY..FIRST_SGPRS].copy_from_slice(&first[MOSTLY..]);
+            }
             if let Some(register) = group_info {
                 unit.sgprs[register] = u32::from(number == 0) << 31 | number << 20 | waves;
             }

@@ -4,7 +4,7 @@
 //! condition. So a thread that ends without it is reported only if there is a [`Sign`] that it belonged there.
 
 use crate::emulator::engine::access::Transfer;
-use crate::emulator::engine::checks::{Checks, GlobalAccess, SharedAccess};
+use crate::emulator::engine::checks::{Checks, GlobalAccess, SharedAccess, SharedBatch};
 use crate::emulator::engine::declarations::Declarations;
 use crate::emulator::engine::dispatch::Dispatch;
 use crate::emulator::engine::gathering::{Aim, Gathering};
@@ -229,8 +229,16 @@ impl Checks for Divergence {
     }
 
     #[inline(always)]
+    fn settles_shared(&mut self, batch: &SharedBatch) -> bool {
+        if !batch.op.is_load() {
+            (batch.parts()).for_each(|(half, active, _)| self.waves[half.wave].sharing |= active);
+        }
+        true
+    }
+
+    #[inline(always)]
     fn shared_access(&mut self, access: &SharedAccess) {
-        if !matches!(access.op.transfer, Transfer::Load { .. }) {
+        if !access.op.is_load() {
             self.waves[access.half.wave].sharing |= access.active;
         }
     }

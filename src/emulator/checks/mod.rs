@@ -20,7 +20,8 @@ mod waits;
 
 use super::engine::access::Scope;
 use super::engine::checks::{
-    Checker, Checks, GlobalAccess, PrivateAccess, ScalarAccess, SharedAccess, SharedLoad,
+    Checker, Checks, GlobalAccess, GlobalBatch, PrivateAccess, ScalarAccess, SharedAccess,
+    SharedBatch,
 };
 use super::engine::dispatch::Dispatch;
 use super::engine::gathering::Gathering;
@@ -169,13 +170,22 @@ impl Checks for GroupChecks {
         each_check!(self, |check| check.leave_block(visit));
     }
 
-    /// The race checks come last, since they alone record what they settle.
-    fn settles_shared_load(&mut self, load: &SharedLoad) -> bool {
+    /// What those before the race checks note does no harm if they hear of the access again.
+    fn settles_shared(&mut self, batch: &SharedBatch) -> bool {
         self.profile.is_none()
-            && (self.overruns.as_mut()).is_none_or(|it| it.settles_shared_load(load))
-            && self.waits.settles_shared_load(load)
-            && self.undefined.settles_shared_load(load)
-            && self.races.settles_shared_load(load)
+            && (self.proxies.is_none() || batch.op.is_load())
+            && (self.overruns.as_mut()).is_none_or(|it| it.settles_shared(batch))
+            && (self.divergence.as_mut()).is_none_or(|it| it.settles_shared(batch))
+            && self.undefined.settles_shared(batch)
+            && self.races.settles_shared(batch)
+            && self.waits.settles_shared(batch)
+    }
+
+    fn settles_global(&mut self, batch: &GlobalBatch) -> bool {
+        self.profile.is_none()
+            && self.races.settles_global(batch)
+            && self.undefined.settles_global(batch)
+            && self.waits.settles_global(batch)
     }
 
     fn shared_access(&mut self, access: &SharedAccess) {

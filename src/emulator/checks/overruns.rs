@@ -6,7 +6,7 @@
 use super::race_evidence::touch::overlap;
 use super::undefined::Suspects;
 use crate::emulator::engine::access::Access;
-use crate::emulator::engine::checks::{Checks, PrivateAccess, SharedAccess, SharedLoad};
+use crate::emulator::engine::checks::{Checks, PrivateAccess, SharedAccess, SharedBatch};
 use crate::emulator::engine::declarations::{Declarations, Variable};
 use crate::emulator::engine::dispatch::Dispatch;
 use crate::emulator::engine::incident::{Incident, Key};
@@ -161,8 +161,8 @@ impl Checks for Overruns {
     fn start_group(&mut self, _: u64) {}
 
     #[inline(always)]
-    fn settles_shared_load(&mut self, load: &SharedLoad) -> bool {
-        self.is_inside(load.op, true, &load.span)
+    fn settles_shared(&mut self, batch: &SharedBatch) -> bool {
+        self.is_inside(batch.op, true, &batch.span)
     }
 
     #[inline(always)]

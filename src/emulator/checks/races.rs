@@ -8,9 +8,9 @@ use super::race_evidence::report::Reporter;
 use super::race_evidence::touch::Touch;
 use super::shared_races::SharedRaces;
 use super::undefined::Suspects;
-use crate::emulator::engine::access::{Access, Order, Scope, Transfer};
+use crate::emulator::engine::access::{Access, Scope, Transfer};
 use crate::emulator::engine::checks::{
-    Checks, GlobalAccess, ScalarAccess, SharedAccess, SharedLoad,
+    Checks, GlobalAccess, GlobalBatch, ScalarAccess, SharedAccess, SharedBatch,
 };
 use crate::emulator::engine::dispatch::Dispatch;
 use crate::emulator::engine::gathering::Gathering;
@@ -96,6 +96,29 @@ impl Races {
         }
     }
 
+    /// Notes a batch that can race with nothing so far, and says whether it is one.
+    #[inline(always)]
+    fn defer(&mut self, batch: &SharedBatch) -> bool {
+        let Some(shared) = &mut self.shared else {
+            return false;
+        };
+        if let Some(order) = &self.order
+            && !order.is_clear_of(batch)
+        {
+            return false;
+        }
+        if !shared.defer(batch) {
+            return false;
+        }
+        if let Some(order) = &mut self.order {
+            order.log(batch);
+        }
+        if let Some(global) = self.global.as_mut().filter(|_| !batch.op.is_load()) {
+            global.clocks().write_shared(batch.members());
+        }
+        true
+    }
+
     #[inline(always)]
     fn touch_global(&mut self, touch: &Touch, exec: u64) {
         self.reporter.start_access();
@@ -131,15 +154,19 @@ impl Checks for Races {
     }
 
     #[inline]
-    fn settles_shared_load(&mut self, load: &SharedLoad) -> bool {
-        let is_settled = load.op.order == Order::Plain
-            && !self.lanes.has_contests()
+    fn settles_shared(&mut self, batch: &SharedBatch) -> bool {
+        !self.lanes.has_contests()
             && !self.reporter.is_watching()
-            && (self.shared.as_mut()).is_some_and(|shared| shared.defer_load(load));
-        if let Some(order) = self.order.as_mut().filter(|_| is_settled) {
-            order.log_load(load);
-        }
-        is_settled
+            && with_vectors(
+                #[inline(always)]
+                || self.defer(batch),
+            )
+    }
+
+    /// Nothing races with a read of what is never written.
+    #[inline]
+    fn settles_global(&mut self, batch: &GlobalBatch) -> bool {
+        (self.global.as_mut()).is_some_and(|global| global.is_constant(&batch.span, batch.memory))
     }
 
     fn shared_access(&mut self, access: &SharedAccess) {
@@ -159,8 +186,8 @@ impl Checks for Races {
             if acquires {
                 global.clocks().acquire_shared(access.half.wave);
             }
-            if !matches!(access.op.transfer, Transfer::Load { .. }) {
-                global.clocks().write_shared(access.half.wave);
+            if !access.op.is_load() {
+                global.clocks().write_shared(1 << access.half.wave);
             }
         }
     }

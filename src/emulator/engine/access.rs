@@ -80,6 +80,27 @@ impl Access {
         self
     }
 
+    /// True if it only moves or adds to data: it is no flag, lock or guess, and nothing waits for its result.
+    #[inline(always)]
+    pub fn is_ordinary(&self) -> bool {
+        match self.transfer {
+            Transfer::Load { purpose, .. } => {
+                self.order == Order::Plain && matches!(purpose, Purpose::Data | Purpose::Sum { .. })
+            }
+            Transfer::Store { .. } => matches!(self.order, Order::Plain | Order::PlainOrAtomic),
+            Transfer::Atomic {
+                atomic, returns, ..
+            } => {
+                returns.is_none() && !atomic.is_idempotent && matches!(self.order, Order::Atomic(_))
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_load(&self) -> bool {
+        matches!(self.transfer, Transfer::Load { .. })
+    }
+
     /// True if the access is in bounds as long as its first byte is. Compilers turn an atomic
     /// operation on a byte or a half into a load and an update of the aligned word around it.
     pub fn may_overhang(&self, address: u64) -> bool {
@@ -182,6 +203,13 @@ impl Addresses {
     pub fn of(self, rows: &Rows, lane: usize) -> u64 {
         let [low, high] = [self.low, self.high].map(|row| u64::from(rows[usize::from(row)][lane]));
         self.base.wrapping_add(high << 32 | low)
+    }
+
+    #[inline(always)]
+    pub fn of_all(self, rows: &Rows) -> [u64; ROW_LANES] {
+        let (low, high) = (&rows[usize::from(self.low)], &rows[usize::from(self.high)]);
+        let offset = |lane: usize| u64::from(high[lane]) << 32 | u64::from(low[lane]);
+        std::array::from_fn(|lane| self.base.wrapping_add(offset(lane)))
     }
 }
 

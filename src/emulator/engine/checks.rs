@@ -6,9 +6,9 @@ use super::gathering::Gathering;
 use super::incident::Incident;
 use super::memory::{Memory, Offsets};
 use super::observed::{Issue, Visit};
-use super::row::Row;
+use super::row::{Row, lanes};
 use super::synchronisation::Synchronisation;
-use super::wave::Half;
+use super::wave::{Half, sgpr};
 use super::waves::Waves;
 use std::any::Any;
 use std::ops::Range;
@@ -28,16 +28,79 @@ pub struct SharedAccess<'a> {
     pub memory: &'a [u8],
 }
 
-/// A whole convoy's load of [data](Purpose::Data) from shared memory, before it happens. It is in bounds.
-pub struct SharedLoad<'a> {
+/// A whole convoy's [ordinary](Access::is_ordinary) access to shared memory, before it happens. It is in bounds.
+pub struct SharedBatch<'a> {
     pub op: &'a Access,
-    /// A mask of the group's halves that have an active lane, and the active lanes of each.
+    /// A mask of the group's halves that have an active lane.
     pub halves: u32,
-    pub active: &'a [u32; 32],
     pub waves: &'a Waves,
     pub offsets: Offsets,
     /// From the lowest byte that an active lane touches to just past the highest.
     pub span: Range<u32>,
+    /// Where each half's lanes start, if they form [runs](Row::run) that ascend and lie apart. Stores always have these.
+    pub starts: Option<&'a [u32; 32]>,
+}
+
+impl SharedBatch<'_> {
+    /// Each half's part, and a span that covers it.
+    #[inline(always)]
+    pub fn parts(&self) -> impl Iterator<Item = (&Half, u32, Range<u32>)> {
+        lanes(self.halves).map(|number| {
+            let active = self.waves.enabled()[number];
+            let own = |starts: &[u32; 32]| {
+                starts[number]..starts[number] + active.count_ones() * self.op.bytes
+            };
+            let span = self.starts.map_or(self.span.clone(), own);
+            (&self.waves.halves()[number], active, span)
+        })
+    }
+
+    /// Calls `see` with each half's part, until it says false. The parts have no `memory`.
+    #[inline(always)]
+    pub fn all(&self, mut see: impl FnMut(&SharedAccess) -> bool) -> bool {
+        for (half, active, span) in self.parts() {
+            let access = SharedAccess {
+                op: self.op,
+                half,
+                active,
+                exec: self.waves.units()[half.wave].pair(sgpr::EXEC),
+                offsets: &self.offsets.resolve(&half.rows),
+                span,
+                is_run: self.starts.is_some(),
+                memory: &[],
+            };
+            if !see(&access) {
+                return false;
+            }
+        }
+        true
+    }
+
+    #[inline(always)]
+    pub fn each(&self, mut see: impl FnMut(&SharedAccess)) {
+        self.all(
+            #[inline(always)]
+            |access| {
+                see(access);
+                true
+            },
+        );
+    }
+
+    /// A mask of the waves that have an active lane.
+    #[inline(always)]
+    pub fn members(&self) -> u32 {
+        self.waves.waves_of(self.halves)
+    }
+}
+
+/// A whole convoy's [ordinary](Access::is_ordinary) load from global memory, before it happens. It may yet fault.
+pub struct GlobalBatch<'a> {
+    /// A mask of the waves that have an active lane.
+    pub members: u32,
+    /// From the lowest byte that an active lane touches to just past the highest.
+    pub span: Range<u64>,
+    pub memory: &'a dyn Memory,
 }
 
 /// One instruction's access to global memory by 32 lanes, before it happens. It may yet fault.
@@ -110,8 +173,13 @@ pub trait Checks {
     /// The block's ops have run, and the waves are about to take its exit.
     fn leave_block(&mut self, _visit: &Visit) {}
 
-    /// True if this is all that the check needs to hear of the load. Otherwise each half's access follows.
-    fn settles_shared_load(&mut self, _load: &SharedLoad) -> bool {
+    /// True if this is all that the check needs to hear of the access. Otherwise each half's follows.
+    fn settles_shared(&mut self, _batch: &SharedBatch) -> bool {
+        false
+    }
+
+    /// The same for global memory.
+    fn settles_global(&mut self, _batch: &GlobalBatch) -> bool {
         false
     }
 

@@ -198,6 +198,14 @@ impl Use {
         }
     }
 
+    /// An index may take a use to any register of its file.
+    pub fn may_overlap(&self, other: &Self) -> bool {
+        let (own, others) = (&self.registers, &other.registers);
+        self.is_vector() == other.is_vector()
+            && (own.start.max(others.start) < own.end.min(others.end)
+                || self.index.or(other.index).is_some())
+    }
+
     pub fn is_vector(&self) -> bool {
         self.file == File::Vector
     }

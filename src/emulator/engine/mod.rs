@@ -39,3 +39,4 @@ pub mod tally;
 mod threads;
 pub mod wave;
 pub mod waves;
+pub mod wide_sum;

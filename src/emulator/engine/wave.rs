@@ -85,6 +85,19 @@ impl Scalar {
         })
     }
 
+    pub fn of_parts(parts: [Word; 2]) -> Self {
+        let [(low, low_bits), (high, high_bits)] = parts.map(|part| match part {
+            Word::Register(register) => (register, 0),
+            Word::Constant(word) => (sgpr::ZERO, u64::from(word)),
+        });
+        let constant = high_bits << 32 | low_bits;
+        Self {
+            low,
+            high,
+            constant,
+        }
+    }
+
     /// The first register, unless it is a constant.
     pub fn register(self) -> Option<u8> {
         Some(self.low).filter(|&low| low != sgpr::ZERO)
@@ -141,7 +154,8 @@ impl ScalarUnit {
     /// Makes the registers that a program can name unwritten.
     #[inline(always)]
     pub fn reset(&mut self, mode: Mode) {
-        self.sgprs[..=usize::from(sgpr::EXEC) + 1].fill(UNWRITTEN_WORD);
+        // Hidden, or this would be a call of `memset`, which takes longer than the stores.
+        self.sgprs[..=usize::from(sgpr::EXEC) + 1].fill(std::hint::black_box(UNWRITTEN_WORD));
         self.set_word(sgpr::SCC, UNWRITTEN_WORD & 1);
         self.mode = mode;
     }

@@ -236,8 +236,14 @@ impl Waves {
     #[inline(always)]
     pub(super) fn active_waves(&mut self, halves: u32) -> u32 {
         self.enable_exec(halves);
+        self.waves_of(self.active)
+    }
+
+    /// The mask of the waves that have a half in a mask.
+    #[inline(always)]
+    pub fn waves_of(&self, halves: u32) -> u32 {
         if self.shift == 0 {
-            return self.active;
+            return halves;
         }
         // Moves bit `2n` to bit `n`.
         let steps = [
@@ -246,7 +252,7 @@ impl Waves {
             (4, 0x00ff_00ff),
             (8, 0xffff),
         ];
-        let either = (self.active | self.active >> 1) & 0x5555_5555;
+        let either = (halves | halves >> 1) & 0x5555_5555;
         steps
             .into_iter()
             .fold(either, |bits, (shift, kept)| (bits | bits >> shift) & kept)
@@ -255,26 +261,46 @@ impl Waves {
     /// Enables the lanes of any mask, until the next [`Self::enable_exec`].
     #[inline(never)]
     pub(super) fn enable(&mut self, halves: u32, register: u8) {
-        let mut active = self.active & !halves;
-        if self.shift == 0 {
-            for half in lanes(halves) {
-                self.enabled[half] = self.units[half].word(register);
-                active |= u32::from(self.enabled[half] != 0) << half;
-            }
-        } else {
-            for half in lanes(halves & 0x5555_5555) {
-                let pair =
-                    [register, register.wrapping_add(1)].map(|at| self.units[half / 2].word(at));
-                self.enabled.as_chunks_mut().0[half / 2] = pair;
-                active |= (u32::from(pair[0] != 0) | u32::from(pair[1] != 0) << 1) << half;
-            }
-        }
-        self.active = active;
+        self.enable_after(halves, register, |_| {});
         self.stale = if register == sgpr::EXEC {
             self.stale & !halves
         } else {
             self.stale | halves
         };
+    }
+
+    /// Lets `change` set the EXEC of the waves with these halves, whose lanes are enabled, and enables the new lanes.
+    #[inline(always)]
+    pub(super) fn change_exec(&mut self, halves: u32, change: impl Fn(&mut ScalarUnit)) {
+        self.enable_after(halves, sgpr::EXEC, change);
+    }
+
+    #[inline(always)]
+    fn enable_after(&mut self, halves: u32, register: u8, change: impl Fn(&mut ScalarUnit)) {
+        let (units, mut active) = (&mut self.units[..], self.active & !halves);
+        if self.shift == 0 {
+            for half in lanes(halves) {
+                change(&mut units[half]);
+                let enabled = units[half].word(register);
+                self.enabled[half] = enabled;
+                active |= u32::from(enabled != 0) << half;
+            }
+        } else {
+            for half in lanes(halves & 0x5555_5555) {
+                let unit = &mut units[half / 2];
+                change(unit);
+                let pair = [unit.word(register), unit.word(register.wrapping_add(1))];
+                self.enabled.as_chunks_mut().0[half / 2] = pair;
+                active |= (u32::from(pair[0] != 0) | u32::from(pair[1] != 0) << 1) << half;
+            }
+        }
+        self.active = active;
+    }
+
+    /// The lanes that ops enable in each half.
+    #[inline(always)]
+    pub fn enabled(&self) -> &[u32; 32] {
+        &self.enabled
     }
 
     /// `halves`, for an op that walks them itself.

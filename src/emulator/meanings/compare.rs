@@ -1,6 +1,6 @@
 //! Comparisons.
 
-use crate::emulator::engine::lanes::{LaneInput, Operation, binary};
+use crate::emulator::engine::lanes::{LaneInput, LaneOutput, Operation, Type, binary};
 
 /// A condition, as the set of orderings in which it holds.
 #[derive(Clone, Copy)]
@@ -24,7 +24,11 @@ impl Condition {
 
     #[inline(always)]
     pub fn holds<T: PartialOrd>(self, a: T, b: T) -> bool {
-        let (less, equal, greater) = (a < b, a == b, a > b);
+        self.holds_for(a < b, a == b, a > b)
+    }
+
+    #[inline(always)]
+    fn holds_for(self, less: bool, equal: bool, greater: bool) -> bool {
         less & self.less
             | equal & self.equal
             | greater & self.greater
@@ -34,6 +38,20 @@ impl Condition {
 
 pub fn comparison<T: LaneInput + PartialOrd>(condition: Condition) -> Operation {
     binary(move |a: T, b: T| condition.holds(a, b))
+}
+
+/// For integers of 64 bits. It compares their words as they lie in registers, which takes fewer vector instructions.
+pub fn wide_comparison<T: LaneInput + LaneOutput>(condition: Condition) -> Operation {
+    let sign = u32::from(<T as LaneInput>::TYPE == Type::I64) << 31;
+    binary(
+        #[inline(always)]
+        move |a: T, b: T| {
+            let ((a_low, a_high, _), (b_low, b_high, _)) = (a.into_lane(), b.into_lane());
+            let less = (a_high ^ sign < b_high ^ sign) | (a_high == b_high) & (a_low < b_low);
+            let equal = (a_high == b_high) & (a_low == b_low);
+            condition.holds_for(less, equal, !(less | equal))
+        },
+    )
 }
 
 /// The common conditions need one comparison, and the others three.

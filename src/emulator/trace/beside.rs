@@ -3,7 +3,7 @@
 use super::recorder::Recorder;
 use crate::emulator::engine::access::Scope;
 use crate::emulator::engine::checks::{
-    Checks, GlobalAccess, PrivateAccess, ScalarAccess, SharedAccess, SharedLoad,
+    Checks, GlobalAccess, GlobalBatch, PrivateAccess, ScalarAccess, SharedAccess, SharedBatch,
 };
 use crate::emulator::engine::gathering::Gathering;
 use crate::emulator::engine::incident::Incident;
@@ -46,8 +46,12 @@ impl Checks for Beside {
         self.1.leave_block(visit);
     }
 
-    fn settles_shared_load(&mut self, load: &SharedLoad) -> bool {
-        self.1.settles_shared_load(load)
+    fn settles_shared(&mut self, batch: &SharedBatch) -> bool {
+        self.1.settles_shared(batch)
+    }
+
+    fn settles_global(&mut self, batch: &GlobalBatch) -> bool {
+        self.1.settles_global(batch)
     }
 
     fn shared_access(&mut self, access: &SharedAccess) {

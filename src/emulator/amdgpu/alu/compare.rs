@@ -1,7 +1,9 @@
 //! Comparisons.
 
 use crate::emulator::engine::lanes::{Operation, Subnormals, Type, binary};
-use crate::emulator::meanings::compare::{Condition, comparison, quick_comparison};
+use crate::emulator::meanings::compare::{
+    Condition, comparison, quick_comparison, wide_comparison,
+};
 use crate::emulator::real::Real;
 
 fn condition_named(name: &str) -> Option<Condition> {
@@ -37,8 +39,8 @@ pub fn operation(name: &str) -> Option<Operation> {
         "u16" | "u32" => quick_comparison::<u32>(condition, true),
         "i16" | "i32" => quick_comparison::<i32>(condition, true),
         "f16" | "f32" => quick_comparison::<f32>(condition, false),
-        "u64" => comparison::<u64>(condition),
-        "i64" => comparison::<i64>(condition),
+        "u64" => wide_comparison::<u64>(condition),
+        "i64" => wide_comparison::<i64>(condition),
         "f64" => comparison::<f64>(condition),
         _ => return None,
     };

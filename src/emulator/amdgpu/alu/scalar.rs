@@ -1,7 +1,7 @@
 //! Scalar integer operations.
 
 use crate::emulator::engine::lanes::Type::{self, I64, U32, U64, Unused};
-use crate::emulator::engine::scalar::{Function, function as op};
+use crate::emulator::engine::scalar::{Function, function as op, mask_function};
 
 pub struct Operation {
     pub function: Function,
@@ -81,9 +81,9 @@ fn logic(stem: &str, wide: bool) -> Option<Function> {
     macro_rules! either_width {
         (|$a:ident, $b:ident| $result:expr) => {
             if wide {
-                op(|$a, $b, _| pair($result))
+                mask_function(|$a, $b, _| pair($result))
             } else {
-                op(|$a, $b, _| word($result))
+                mask_function(|$a, $b, _| word($result))
             }
         };
     }

@@ -1,9 +1,13 @@
 //! Finds results that nothing reads, so that they need not be computed.
 
-use super::{Target, Translator};
+use super::{Target, Translator, instruction_at};
 use crate::emulator::engine::instruction::Use;
 use crate::emulator::engine::op::Exit;
 use crate::emulator::engine::wave::sgpr;
+use std::collections::HashSet;
+
+/// How many instructions to look at, over all paths.
+const MAX_INSTRUCTIONS: usize = 64;
 
 impl Translator<'_> {
     /// True if the code that follows overwrites a lane mask, or ends, before it could read it. Most
@@ -13,31 +17,31 @@ impl Translator<'_> {
         if self.target.is_observed || register > sgpr::VCC {
             return false;
         }
-        let mask = Use::scalar(self.lane_mask(register)).registers;
+        let mask = Use::scalar(self.lane_mask(register));
         let target = Target {
             is_observed: true,
             ..self.target
         };
-        let mut pc = self.pc + self.instruction.length as u64;
-        for (instruction, next_pc) in self.code_from(pc) {
+        let (mut paths, mut seen) = (vec![self.next_pc()], HashSet::new());
+        while let Some(pc) = paths.pop() {
+            if !seen.insert(pc) {
+                continue;
+            }
+            let instruction = instruction_at(self.isa, self.fetch, pc);
+            let Some(instruction) = instruction.filter(|_| seen.len() <= MAX_INSTRUCTIONS) else {
+                return false;
+            };
             let mut next = Translator::new(target, self.mode, self.fetch, instruction, pc);
             let exit = next.translate();
-            let is_read = next.uses.reads.iter().any(|read| {
-                let overlaps = read.registers.start < mask.end && mask.start < read.registers.end;
-                !read.is_vector() && (overlaps || read.index.is_some())
-            });
-            let is_overwritten = next.uses.writes.iter().any(|write| {
-                let covers = write.registers.start <= mask.start && mask.end <= write.registers.end;
-                !write.is_vector() && write.index.is_none() && covers
-            });
             match exit {
-                _ if is_read => return false,
-                Ok(Exit::End) => return true,
-                Ok(Exit::Continue | Exit::Barrier(_)) if is_overwritten => return true,
-                Ok(Exit::Continue | Exit::Barrier(_)) => pc = next_pc,
+                _ if next.uses.reads.iter().any(|read| read.may_overlap(&mask)) => return false,
+                Ok(Exit::End) => {}
+                Ok(Exit::Continue) if next.uses.writes.iter().any(|write| write.covers(&mask)) => {}
+                Ok(Exit::Continue | Exit::Barrier(_)) => paths.push(next.next_pc()),
+                Ok(Exit::Branch { target, .. }) => paths.extend([target, next.next_pc()]),
                 _ => return false,
             }
         }
-        false
+        true
     }
 }

@@ -3,6 +3,7 @@
 //! Everything that differs between families, or depends on the wave size or the floating-point
 //! mode, is settled here, once for each instruction.
 
+mod addresses;
 mod chain;
 mod control;
 mod counting;
@@ -39,6 +40,7 @@ use crate::emulator::engine::row::{RowId, row};
 use crate::emulator::engine::splats::Splats;
 use crate::emulator::engine::wave::{Mode, Scalar, Wave};
 use crate::finding::{Finding, FindingKind};
+use addresses::Translated;
 use std::ops::Range;
 use uses::Uses;
 
@@ -109,7 +111,7 @@ pub fn instruction_at(isa: Isa, fetch: Fetch, pc: u64) -> Option<Instruction> {
 fn straight_block(target: Target, mode: Mode, fetch: Fetch, code: Range<u64>) -> Block {
     let mut pc = code.start;
     let (mut ops, mut rows, mut instructions) = (Vec::new(), 0, 0);
-    let (mut listing, mut is_ordered) = (Vec::new(), false);
+    let (mut listing, mut unobserved, mut is_ordered) = (Vec::new(), Vec::new(), false);
     let (exit, length) = loop {
         instructions += 1;
         let Some(instruction) = instruction_at(target.isa, fetch, pc) else {
@@ -126,8 +128,15 @@ fn straight_block(target: Target, mode: Mode, fetch: Fetch, code: Range<u64>) ->
         }
         if target.is_observed {
             listing.push(translator.describe(&exit, ops.len()..ops.len() + translator.ops.len()));
+            ops.append(&mut translator.ops);
+        } else {
+            unobserved.push(Translated {
+                writes_active_lanes: !translator.crosses_lanes && translator.only_lane.is_none(),
+                ops: translator.ops,
+                uses: translator.uses,
+                step: translator.address_step,
+            });
         }
-        ops.append(&mut translator.ops);
         is_ordered |= translator.is_ordered || matches!(exit, Exit::Sleep);
         rows = rows.max(translator.rows);
         instructions += translator.extra_cost;
@@ -137,6 +146,11 @@ fn straight_block(target: Target, mode: Mode, fetch: Fetch, code: Range<u64>) ->
         }
         pc += length;
     };
+    ops.extend(addresses::joined(
+        unobserved,
+        target.wave_size,
+        matches!(exit, Exit::End),
+    ));
     let reads_memory = |&position: &usize| listing[position].reads_memory();
     Block {
         ops,
@@ -244,6 +258,7 @@ struct Translator<'a> {
     crosses_lanes: bool,
     /// True if DPP may leave active lanes of the destination as they were.
     skips_lanes: bool,
+    address_step: Option<addresses::Step>,
 }
 
 impl<'a> Translator<'a> {
@@ -278,6 +293,7 @@ impl<'a> Translator<'a> {
             only_lane: None,
             crosses_lanes: false,
             skips_lanes: false,
+            address_step: None,
             steps: Vec::new(),
         }
     }

@@ -24,18 +24,26 @@ fn register(number: u8, wide: bool) -> Scalar {
 }
 
 impl Translator<'_> {
-    fn apply(&mut self, function: Function, sources: [Scalar; 2], destination: u8, words: u16) {
-        let word = |word: u8| {
-            if u16::from(word) < words {
-                destination + word
-            } else {
-                sgpr::DISCARD
-            }
+    /// The second source is also copied to `saved`, which has as many words as the destination.
+    fn apply(
+        &mut self,
+        function: Function,
+        sources: [Scalar; 2],
+        [destination, saved]: [u8; 2],
+        words: u16,
+    ) {
+        let places = |first: u8| {
+            [0, 1].map(|word| match u16::from(word) < words {
+                true => first + word,
+                false => sgpr::DISCARD,
+            })
         };
+        self.uses.write(Use::scalars(saved, words));
         self.uses.write(Use::scalars(destination, words));
         self.ops.push(function(Operands {
             sources,
-            destination: [word(0), word(1)],
+            destination: places(destination),
+            saved: places(saved),
         }));
     }
 
@@ -44,7 +52,7 @@ impl Translator<'_> {
         self.apply(
             function(|value, _, scc| (value, scc)),
             [source; 2],
-            destination,
+            [destination, sgpr::DISCARD],
             1 + u16::from(wide),
         );
     }
@@ -55,6 +63,11 @@ impl Translator<'_> {
         sources: [Scalar; 2],
         destination: u8,
     ) {
+        self.push_saving(operation, sources, [destination, sgpr::DISCARD]);
+    }
+
+    /// See [`Self::apply`].
+    fn push_saving(&mut self, operation: Operation, sources: [Scalar; 2], destinations: [u8; 2]) {
         for (source, kind) in sources.into_iter().zip(operation.sources) {
             if kind != Type::Unused {
                 self.uses.read(Use::scalar(source));
@@ -65,7 +78,7 @@ impl Translator<'_> {
         self.apply(
             operation.function,
             sources,
-            destination,
+            destinations,
             operation.result.words(),
         );
         self.uses.write(scc(operation.writes_scc));
@@ -122,18 +135,13 @@ impl Translator<'_> {
         let operation = named(&name.replace("_saveexec", "").replace("_wrexec", ""))?;
         let wide = operation.result.words() == 2;
         let exec = register(sgpr::EXEC, wide);
-        let mut source = self.scalar(self.field(7, 0), operation.result)?;
+        let source = self.scalar(self.field(7, 0), operation.result)?;
         if name.contains("wrexec") {
             self.push_scalar(operation, [source, exec], sgpr::EXEC);
             self.move_scalar(exec, destination, wide);
             return Ok(());
         }
-        if source == register(destination, wide) {
-            self.move_scalar(source, sgpr::TEMPORARY, wide);
-            source = register(sgpr::TEMPORARY, wide);
-        }
-        self.move_scalar(exec, destination, wide);
-        self.push_scalar(operation, [source, exec], sgpr::EXEC);
+        self.push_saving(operation, [source, exec], [sgpr::EXEC, destination]);
         Ok(())
     }
 

@@ -19,7 +19,7 @@ impl Use {
             }
     }
 
-    fn covers(&self, other: &Self) -> bool {
+    pub(super) fn covers(&self, other: &Self) -> bool {
         self.is_vector() == other.is_vector()
             && self.index == other.index
             && self.registers.start <= other.registers.start

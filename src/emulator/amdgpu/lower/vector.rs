@@ -143,6 +143,7 @@ impl Translator<'_> {
             fields.masks.output = Some(sgpr::EXEC);
         }
         let mask = fields.masks.output;
+        self.address_step = self.address_step(name, &fields);
         let destination = self.vgprs(fields.destination, operation.result.words());
         self.emit(operation, third, fields, destination)?;
         if let Some(mask) = mask.filter(|_| writes_exec && self.generation == 9) {

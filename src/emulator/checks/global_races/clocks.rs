@@ -349,8 +349,8 @@ impl Clocks {
     }
 
     #[inline(always)]
-    pub fn write_shared(&mut self, wave: usize) {
-        self.wrote_shared |= 1 << wave;
+    pub fn write_shared(&mut self, waves: u32) {
+        self.wrote_shared |= waves;
     }
 
     /// The wave has read a flag or a lock in shared memory, which any write to that memory may have set.

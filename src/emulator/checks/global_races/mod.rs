@@ -235,6 +235,17 @@ impl GlobalRaces {
         index.is_some_and(|index| self.known[index].buffer.is_none())
     }
 
+    /// True if these addresses lie in one buffer that cannot be written, or is presumed not to be.
+    #[inline(always)]
+    pub fn is_constant(&mut self, addresses: &Range<u64>, memory: &dyn Memory) -> bool {
+        self.settle();
+        self.find(addresses.start, memory).is_some_and(|index| {
+            let known = &self.known[index];
+            addresses.end <= known.addresses.end
+                && (known.buffer.as_ref()).is_none_or(|buffer| buffer.is_presumed_constant())
+        })
+    }
+
     /// False for an access to memory that is the host's or nobody's, in which no race is looked for.
     #[inline(always)]
     pub fn access(&mut self, touch: &Touch, reporter: &mut Reporter) -> bool {

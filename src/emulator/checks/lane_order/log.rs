@@ -59,6 +59,11 @@ impl Log {
     }
 
     #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    #[inline(always)]
     pub fn may_overlap(&self, touch: &Touch) -> bool {
         touch.start < self.hull.1 && self.hull.0 < touch.end
     }

@@ -8,12 +8,11 @@ mod log;
 
 use super::race_evidence::report::{Fault, Party, Reporter};
 use super::race_evidence::touch::{Touch, overlap};
-use crate::emulator::engine::access::{Order, Purpose, Transfer};
-use crate::emulator::engine::checks::{SharedAccess, SharedLoad};
+use crate::emulator::engine::access::{Access, Order, Purpose, Transfer};
+use crate::emulator::engine::checks::SharedBatch;
 use crate::emulator::engine::gathering::{Aim, Gathering};
 use crate::emulator::engine::row::lanes;
 use crate::emulator::engine::synchronisation::{Gate, Synchronisation};
-use crate::vectors::with_vectors;
 use clock::Clock;
 use log::{Entry, Log, exchanges};
 
@@ -49,6 +48,15 @@ impl Sort {
     }
 
     #[inline(always)]
+    fn of_ordinary(op: &Access) -> Self {
+        match op.transfer {
+            Transfer::Load { .. } => Self::Read,
+            Transfer::Store { .. } => Self::Write,
+            Transfer::Atomic { .. } => Self::Atomic,
+        }
+    }
+
+    #[inline(always)]
     fn conflicts_with(self, other: Self) -> bool {
         self != other || self == Self::Write
     }
@@ -78,15 +86,29 @@ impl Wave {
         }
     }
 
+    /// Calls `compare` with each logged access that a lane of this one may race with, and with its sort.
     #[inline(always)]
-    fn compare(&self, touch: &Touch, sort: Sort, earlier: Sort, reporter: &mut Reporter) {
-        for entry in self.logs[usize::from(touch.is_shared())][earlier as usize].near(touch) {
-            // A store to a lock's word gives it back.
-            let unlocks = sort == Sort::Write && entry.exchanges;
-            if !(unlocks || self.clock.orders(entry) || keeps_to_itself(touch, entry)) {
-                self.compare_lanes(touch, sort, (earlier, entry), reporter);
+    fn each_rival(&self, touch: &Touch, sort: Sort, mut compare: impl FnMut(Sort, &Entry)) {
+        for earlier in Sort::ALL {
+            let log = &self.logs[usize::from(touch.is_shared())][earlier as usize];
+            if !(sort.conflicts_with(earlier) && log.may_overlap(touch)) {
+                continue;
+            }
+            for entry in log.near(touch) {
+                // A store to a lock's word gives it back.
+                let unlocks = sort == Sort::Write && entry.exchanges;
+                if !(unlocks || self.clock.orders(entry) || keeps_to_itself(touch, entry)) {
+                    compare(earlier, entry);
+                }
             }
         }
+    }
+
+    #[inline(always)]
+    fn log(&mut self, touch: &Touch, sort: Sort) {
+        let time = self.clock.stamp();
+        self.logs[usize::from(touch.is_shared())][sort as usize].add(touch, time);
+        self.logged |= touch.active;
     }
 
     #[inline(never)]
@@ -134,6 +156,11 @@ impl Wave {
             }
         }
     }
+}
+
+#[inline(always)]
+fn is_collective(op: &Access) -> bool {
+    op.stated.is_none_or(|stated| stated.is_collective)
 }
 
 /// The bytes that a lane has in common with a lane of an earlier access.
@@ -190,53 +217,55 @@ impl LaneOrder {
 
     #[inline(always)]
     pub fn access(&mut self, touch: &Touch, reporter: &mut Reporter) {
-        let is_collective = touch.op.stated.is_none_or(|stated| stated.is_collective);
         let (wave, (sort, acquires)) = (&mut self.waves[touch.wave], Sort::of(touch));
         if acquires {
             wave.clock.acquire();
         }
-        let Some(sort) = sort.filter(|_| !(is_collective || self.is_away && touch.is_shared()))
-        else {
+        let is_left_out = is_collective(touch.op) || self.is_away && touch.is_shared();
+        let Some(sort) = sort.filter(|_| !is_left_out) else {
             return;
         };
-        let (time, space) = (wave.clock.stamp(), usize::from(touch.is_shared()));
+        let time = wave.clock.stamp();
         if sort == Sort::Read && reporter.is_watching() {
             reporter.watch(touch, LANE_TIME | time);
         }
-        for earlier in Sort::ALL {
-            if sort.conflicts_with(earlier) && wave.logs[space][earlier as usize].may_overlap(touch)
-            {
-                wave.compare(touch, sort, earlier, reporter);
-            }
-        }
-        wave.logs[space][sort as usize].add(touch, time);
-        wave.logged |= touch.active;
+        wave.each_rival(touch, sort, |earlier, entry| {
+            wave.compare_lanes(touch, sort, (earlier, entry), reporter)
+        });
+        wave.log(touch, sort);
     }
 
-    /// For a convoy's load of shared memory that nothing has written since the last barrier.
-    #[inline]
-    pub fn log_load(&mut self, load: &SharedLoad) {
-        with_vectors(
-            #[inline(always)]
-            || {
-                for number in lanes(load.halves) {
-                    let (wave, half) = (&mut self.waves[number], &load.waves.halves()[number]);
-                    let (offsets, active) = (load.offsets.resolve(&half.rows), load.active[number]);
-                    let touch = Touch::of_shared(&SharedAccess {
-                        op: load.op,
-                        half,
-                        active,
-                        exec: active.into(),
-                        offsets: &offsets,
-                        span: load.span.clone(),
-                        is_run: false,
-                        memory: &[],
-                    });
-                    wave.logs[1][Sort::Read as usize].add(&touch, wave.clock.stamp());
-                    wave.logged |= active;
-                }
-            },
-        )
+    /// True if no lane of the batch can race with an earlier one of its wave, so that [`Self::log`] is all it needs.
+    #[inline(always)]
+    pub fn is_clear_of(&self, batch: &SharedBatch) -> bool {
+        let sort = Sort::of_ordinary(batch.op);
+        let has_rivals = |wave: usize| {
+            let logs = Sort::ALL.into_iter().zip(&self.waves[wave].logs[1]);
+            logs.fold(false, |any, (earlier, log)| {
+                any | (sort.conflicts_with(earlier) & !log.is_empty())
+            })
+        };
+        is_collective(batch.op)
+            || !lanes(batch.halves).any(has_rivals)
+            || batch.all(
+                #[inline(always)]
+                |access| {
+                    let (wave, mut is_clear) = (&self.waves[access.half.wave], true);
+                    wave.each_rival(&Touch::of_shared(access), sort, |_, _| is_clear = false);
+                    is_clear
+                },
+            )
+    }
+
+    #[inline(always)]
+    pub fn log(&mut self, batch: &SharedBatch) {
+        let sort = Sort::of_ordinary(batch.op);
+        if !is_collective(batch.op) {
+            batch.each(
+                #[inline(always)]
+                |access| self.waves[access.half.wave].log(&Touch::of_shared(access), sort),
+            );
+        }
     }
 
     pub fn gather(&mut self, gathering: &Gathering) {

@@ -10,6 +10,39 @@ const MOST_GRANULES: u32 = 1024;
 /// 64 granules, for reads, writes and atomic operations.
 type Sets = [u64; 3];
 
+/// Which of the [`Sets`] an access goes in, and all ones for those that it can race with.
+#[inline(always)]
+fn classify(kind: Kind) -> (usize, Sets) {
+    match kind {
+        Kind::Read | Kind::Poll => (0, [0, !0, !0]),
+        Kind::Write => (1, [!0, !0, !0]),
+        Kind::Atomic | Kind::Exchange => (2, [!0, !0, 0]),
+    }
+}
+
+/// For reads, writes and atomic operations: one span that covers them all, and a mask of the waves that made any.
+#[derive(Default)]
+pub struct Hulls([(Range<u32>, u32); 3]);
+
+impl Hulls {
+    /// Adds an access by some waves, and says whether it may overlap an earlier one that it could race with.
+    #[inline(always)]
+    pub fn add(&mut self, kind: Kind, waves: u32, bytes: &Range<u32>) -> bool {
+        let ((class, conflicts), mut meets) = (classify(kind), false);
+        for ((hull, earlier), conflicts) in self.0.iter().zip(conflicts) {
+            let overlaps = (hull.start < bytes.end) & (bytes.start < hull.end);
+            meets |= (conflicts != 0) & overlaps & !(earlier | waves).is_power_of_two();
+        }
+        let (hull, earlier) = &mut self.0[class];
+        let start = if *earlier == 0 { u32::MAX } else { hull.start };
+        (*hull, *earlier) = (
+            start.min(bytes.start)..hull.end.max(bytes.end),
+            *earlier | waves,
+        );
+        meets
+    }
+}
+
 pub struct Footprints {
     granule_shift: u32,
     /// For each 64 granules: those that any wave has touched, those that several have, and then each wave's own.
@@ -42,11 +75,7 @@ impl Footprints {
     /// Adds an access, and says whether it overlaps one by another wave that it could race with.
     #[inline(always)]
     pub fn add(&mut self, kind: Kind, wave: usize, bytes: &Range<u32>) -> bool {
-        let (class, conflicts) = match kind {
-            Kind::Read | Kind::Poll => (0, [0, !0, !0]),
-            Kind::Write => (1, [!0, !0, !0]),
-            Kind::Atomic | Kind::Exchange => (2, [!0, !0, 0]),
-        };
+        let (class, conflicts) = classify(kind);
         let (first, last) = (
             bytes.start >> self.granule_shift,
             (bytes.end - 1) >> self.granule_shift,

@@ -16,24 +16,24 @@ use super::race_evidence::inquiry::Excuse;
 use super::race_evidence::report::Reporter;
 use super::race_evidence::touch::Touch;
 use crate::emulator::engine::access::Order;
-use crate::emulator::engine::checks::{SharedAccess, SharedLoad};
+use crate::emulator::engine::checks::{SharedAccess, SharedBatch};
 use crate::emulator::engine::dispatch::Dispatch;
-use crate::emulator::engine::row::{Row, lanes};
+use crate::emulator::engine::row::{ROW_LANES, lanes};
 use crate::emulator::engine::synchronisation::Synchronisation;
-use crate::vectors::{Portable, with_vectors};
-use backlog::{Backlog, Release};
+use crate::vectors::with_vectors;
+use backlog::{Backlog, Lanes, Release};
 use detector::Detector;
-use footprints::Footprints;
+use footprints::{Footprints, Hulls};
 use history::{Event, Kind, MAX_WAVES};
 
 pub struct SharedRaces {
     detector: Detector,
     /// Covers all accesses since the last barrier that ordered everything before it.
     footprints: Footprints,
-    /// Whether any of those wrote.
-    has_writes: bool,
+    /// The same, more roughly.
+    hulls: Hulls,
     backlog: Backlog,
-    /// How many of the backlog's last accesses are reads that `footprints` lacks. Only a write needs them there.
+    /// How many of the backlog's last accesses `footprints` lacks. Only one that meets their hulls needs them there.
     untraced: usize,
     /// The backlog from before that barrier. A wave that has signalled it, but not waited for it,
     /// can still race with these.
@@ -53,7 +53,7 @@ impl SharedRaces {
         Self {
             detector: Detector::new(dispatch),
             footprints: Footprints::new(shared_bytes, waves),
-            has_writes: false,
+            hulls: Hulls::default(),
             backlog: Backlog::default(),
             untraced: 0,
             retired: Backlog::default(),
@@ -90,72 +90,82 @@ impl SharedRaces {
             return self.detector.examine(access, event, reporter);
         }
         self.trace();
-        self.has_writes |= !matches!(kind, Kind::Read | Kind::Poll);
+        self.hulls.add(kind, 1 << wave, &access.span);
         let may_race =
             self.footprints.add(kind, wave, &access.span) || self.behind >> wave & 1 != 0;
         if may_race || kind.acquires(access.op) || !self.detector.can_wait(kind) {
             self.catch_up();
             return self.detector.examine(access, event, reporter);
         }
+        let lanes = match access.is_run {
+            true => Lanes::Run(access.span.start),
+            false => Lanes::at(access.offsets),
+        };
         self.backlog
-            .push(event, access.op.bytes, access.active, access.offsets);
+            .push(event, access.op.bytes, access.active, lanes);
         self.keep_bounded();
     }
 
-    /// Takes a convoy's plain load whole, if nothing has been written with which it could race.
-    #[inline]
-    pub fn defer_load(&mut self, load: &SharedLoad) -> bool {
-        if self.has_writes
-            || self.is_exact
+    /// Takes a convoy's access whole, unless it overlaps one that it could race with.
+    #[inline(always)]
+    pub fn defer(&mut self, batch: &SharedBatch) -> bool {
+        let (op, kind) = (batch.op, Kind::of(batch.op, false));
+        if self.is_exact
             || self.behind != 0
-            || self.detector.may_be_runtimes(&load.span)
+            || self.detector.may_be_runtimes(&batch.span)
+            || !self.detector.can_wait(kind)
         {
             return false;
         }
-        with_vectors(
-            #[inline(always)]
-            || {
-                for number in lanes(load.halves) {
-                    let half = &load.waves.halves()[number];
-                    let event = self.detector.event(load.op, half, Kind::Read);
-                    self.latest[half.wave % MAX_WAVES] = event.time;
-                    self.detector
-                        .follow(half.wave, Kind::Read, load.op, &load.span);
-                    self.backlog.push(
-                        event,
-                        load.op.bytes,
-                        load.active[number],
-                        &load.offsets.resolve(&half.rows),
-                    );
-                }
-            },
-        );
-        self.untraced += load.halves.count_ones() as usize;
+        if !self.hulls.add(kind, batch.members(), &batch.span) {
+            self.untraced += batch.halves.count_ones() as usize;
+        } else if batch.starts.is_none() || self.trace_runs(batch, kind) {
+            return false;
+        }
+        let row = usize::from(batch.offsets.row);
+        for (half, active, span) in batch.parts() {
+            let event = self.detector.event(op, half, kind);
+            self.latest[half.wave % MAX_WAVES] = event.time;
+            self.detector.follow(half.wave, kind, op, &span);
+            let lanes = match batch.starts {
+                Some(_) => Lanes::Run(span.start),
+                None => Lanes::At {
+                    offsets: &half.rows[row],
+                    bias: batch.offsets.bias,
+                    key: 32 * row + half.first_thread / ROW_LANES,
+                },
+            };
+            self.backlog.push(event, op.bytes, active, lanes);
+        }
         self.keep_bounded();
         true
+    }
+
+    /// Adds a batch to the footprints, up to the first half that may race. Says whether there is one.
+    #[inline(never)]
+    fn trace_runs(&mut self, batch: &SharedBatch, kind: Kind) -> bool {
+        self.trace();
+        (batch.parts()).any(|(half, _, span)| self.footprints.add(kind, half.wave, &span))
     }
 
     /// Brings the footprints up to date.
     #[inline(always)]
     fn trace(&mut self) {
         if self.untraced > 0 {
-            self.trace_reads();
+            self.trace_backlog();
         }
     }
 
     #[inline(never)]
-    fn trace_reads(&mut self) {
+    fn trace_backlog(&mut self) {
         let first = self.backlog.accesses.len() - std::mem::take(&mut self.untraced);
         with_vectors(
             #[inline(always)]
             || {
-                for read in &self.backlog.accesses[first..] {
-                    let (lowest, highest) = Row(read.offsets).extremes(Portable, read.active);
-                    self.footprints.add(
-                        Kind::Read,
-                        read.event.agent.into(),
-                        &(lowest..highest + read.bytes),
-                    );
+                for access in &self.backlog.accesses[first..] {
+                    let Event { kind, agent, .. } = access.event;
+                    self.footprints
+                        .add(kind, agent.into(), &self.backlog.span(access));
                 }
             },
         );
@@ -165,7 +175,7 @@ impl SharedRaces {
         self.trace();
         for backlog in [&mut self.retired, &mut self.backlog] {
             for access in &backlog.accesses {
-                self.detector.record(access);
+                self.detector.record(access, &backlog.offsets(access));
             }
             for &release in &backlog.releases {
                 self.detector.synchronise(release, false);
@@ -188,7 +198,7 @@ impl SharedRaces {
         self.detector.start_group(group);
         self.is_exact = self.detector.clocks.is_clustered();
         self.footprints.clear();
-        (self.has_writes, self.untraced) = (false, 0);
+        (self.hulls, self.untraced) = Default::default();
         self.backlog.clear();
         self.retired.clear();
         self.behind = 0;
@@ -257,7 +267,7 @@ impl SharedRaces {
             .complete_barrier(&self.latest[..self.waves])
         {
             self.footprints.clear();
-            (self.has_writes, self.untraced) = (false, 0);
+            (self.hulls, self.untraced) = Default::default();
             self.retired.clear();
             std::mem::swap(&mut self.backlog, &mut self.retired);
             self.behind = u32::MAX >> (32 - self.waves);

@@ -96,6 +96,13 @@ impl UnfilledBuffers {
         self.follows_heap && lanes(access.active).map(address).any(Arena::holds)
     }
 
+    /// False only if all these addresses hold something, whatever has happened.
+    #[inline(always)]
+    pub(super) fn follow_any(&self, addresses: &Range<u64>) -> bool {
+        let ends = [addresses.start, addresses.end - 1];
+        self.overlap(addresses) || self.follows_heap && ends.into_iter().any(Arena::holds)
+    }
+
     fn heap(&self) -> Option<&Heap> {
         self.follows_heap.then_some(&self.heap)
     }

@@ -21,7 +21,7 @@ pub use suspects::Suspects;
 
 use crate::emulator::engine::access::{Access, Transfer};
 use crate::emulator::engine::checks::{
-    Checks, GlobalAccess, PrivateAccess, ScalarAccess, SharedAccess, SharedLoad,
+    Checks, GlobalAccess, GlobalBatch, PrivateAccess, ScalarAccess, SharedAccess, SharedBatch,
 };
 use crate::emulator::engine::dispatch::Dispatch;
 use crate::emulator::engine::gathering::Gathering;
@@ -389,24 +389,36 @@ impl Checks for UndefinedValues {
     }
 
     #[inline]
-    fn settles_shared_load(&mut self, load: &SharedLoad) -> bool {
-        self.shared.is_known_defined(&load.span)
+    fn settles_shared(&mut self, batch: &SharedBatch) -> bool {
+        let (op, mover) = (batch.op, &self.mover);
+        let may_give = |(half, active, _)| mover.may_give_undefined(op, half, active);
+        if mover.reporter.suspects.has_marks()
+            || mover.doubtful_givers(op) & batch.members() != 0 && batch.parts().any(may_give)
+        {
+            return false;
+        }
+        match op.transfer {
+            _ if self.shared.is_known_defined(&batch.span) => {}
+            Transfer::Store { .. } => {
+                batch.each(|it| self.shared.define(&Footprint::of_shared(it)))
+            }
+            _ => return self.shared.is_all_defined(&batch.span),
+        }
+        true
+    }
+
+    #[inline]
+    fn settles_global(&mut self, batch: &GlobalBatch) -> bool {
+        !self.mover.reporter.suspects.has_marks() && !self.buffers.follow_any(&batch.span)
     }
 
     #[inline]
     fn shared_access(&mut self, access: &SharedAccess) {
-        let at = Footprint {
-            active: access.active,
-            offsets: access.offsets,
-            bytes: access.op.bytes,
-            span: &access.span,
-            is_run: access.is_run,
-        };
         access_on_chip(
             &mut self.mover,
             &mut self.shared,
             (access.op, access.half),
-            &at,
+            &Footprint::of_shared(access),
         );
     }
 

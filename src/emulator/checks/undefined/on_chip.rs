@@ -2,6 +2,7 @@
 
 use super::memory::{Shadow, byte_mask};
 use super::origin::{Cause, Origin};
+use crate::emulator::engine::checks::SharedAccess;
 use crate::emulator::engine::row::{ROW_LANES, Row, lanes};
 use std::ops::Range;
 
@@ -19,7 +20,18 @@ pub struct Footprint<'a> {
     pub is_run: bool,
 }
 
-impl Footprint<'_> {
+impl<'a> Footprint<'a> {
+    #[inline(always)]
+    pub fn of_shared(access: &'a SharedAccess) -> Self {
+        Self {
+            active: access.active,
+            offsets: access.offsets,
+            bytes: access.op.bytes,
+            span: &access.span,
+            is_run: access.is_run,
+        }
+    }
+
     /// True if no lane's part of a word runs on into the next word.
     #[inline(always)]
     fn is_aligned(&self) -> bool {
@@ -96,6 +108,16 @@ impl<const COPIES: usize> OnChip<COPIES> {
         self.defined = start..end;
     }
 
+    /// As [`Self::is_known_defined`], once that has been brought up to date.
+    #[inline(always)]
+    pub fn is_all_defined(&mut self, span: &Range<u32>) -> bool {
+        let indices = Self::indices(span);
+        indices.end <= self.undefined.len() && {
+            self.extend_defined(indices.start);
+            self.is_known_defined(span)
+        }
+    }
+
     /// True only if the lanes touch no undefined bit. It may be false for a defined part of a word.
     #[inline(always)]
     pub fn is_defined(&mut self, at: &Footprint) -> bool {
@@ -103,8 +125,7 @@ impl<const COPIES: usize> OnChip<COPIES> {
         if indices.end > self.undefined.len() {
             return false;
         }
-        self.extend_defined(indices.start);
-        if self.is_known_defined(at.span) {
+        if self.is_all_defined(at.span) {
             return true;
         }
         if Self::is_solid(at) {

@@ -35,6 +35,8 @@ pub struct Summary {
     needed: Vec<(Register, u32, Lanes)>,
     /// The registers whose every bit is written.
     written: Vec<(Register, Lanes)>,
+    /// Those of both lists, each once.
+    used: Vec<Register>,
     /// True if its registers are chosen at run time.
     is_indexed: bool,
     /// The addresses of the stores that [may be pieces of one struct](struct_stores).
@@ -82,6 +84,10 @@ impl Summary {
                 }
             }
         }
+        let needed = summary.needed.iter().map(|&(register, ..)| register);
+        summary.used = Vec::from_iter(needed.chain(written.into_keys()));
+        summary.used.sort_unstable_by_key(|register| register.0);
+        summary.used.dedup();
         summary
     }
 
@@ -102,13 +108,20 @@ impl Summary {
     /// Defines what the block writes and says so, unless it may meet an undefined bit in the registers.
     #[inline]
     pub fn apply(&self, registers: &mut Registers, visit: &Visit) -> bool {
+        let doubtful =
+            (self.used.iter()).fold(0, |waves, &it| waves | registers.undefined_waves(it));
+        !self.is_indexed && (doubtful & visit.members == 0 || self.apply_by_lanes(registers, visit))
+    }
+
+    #[inline(never)]
+    fn apply_by_lanes(&self, registers: &mut Registers, visit: &Visit) -> bool {
         let enabled = |wave: usize| enabled_lanes(self.enable.as_ref(), &visit.waves.units()[wave]);
         let is_met = |&(register, bits, wanted): &(Register, u32, Lanes)| {
             lanes(registers.undefined_waves(register) & visit.members).all(|wave| {
                 registers.undefined(register, wave, bits) & wanted.among(enabled(wave)) == 0
             })
         };
-        if self.is_indexed || !self.needed.iter().all(is_met) {
+        if !self.needed.iter().all(is_met) {
             return false;
         }
         // The waves in which some lane is disabled, once that is of interest.

@@ -172,26 +172,51 @@ impl Mover {
         self.field.filter(|_| row < row::VGPR0).unwrap_or(own)
     }
 
+    /// The rows that lanes give to memory, each as the register and the bits of it that it stands for.
+    #[inline(always)]
+    fn any_given(&self, op: &Access, mut test: impl FnMut(Register, u32) -> bool) -> bool {
+        let (firsts, count) = match op.transfer {
+            Transfer::Load { .. } => return false,
+            Transfer::Store { from } => ([from; 2], 1),
+            Transfer::Atomic {
+                atomic, operands, ..
+            } => (operands, 1 + usize::from(atomic.two_operands)),
+        };
+        for &first in &firsts[..count] {
+            for row in first..first + op.bytes.div_ceil(4) as RowId {
+                let (register, shift) = self.source(row);
+                if test(register, (byte_mask(op.bytes) << shift) as u32) {
+                    return true;
+                }
+            }
+        }
+        false
+    }
+
+    /// A store may take what the same instruction has loaded.
+    #[inline(always)]
+    fn may_give_loaded(&self, op: &Access) -> bool {
+        matches!(op.transfer, Transfer::Store { from } if from < row::VGPR0) && self.has_loaded()
+    }
+
+    /// A mask that has all the waves for which [`Self::may_give_undefined`] can be true.
+    #[inline(always)]
+    pub fn doubtful_givers(&self, op: &Access) -> u32 {
+        let mut waves = u32::from(self.may_give_loaded(op)).wrapping_neg();
+        self.any_given(op, |register, _| {
+            waves |= self.registers.undefined_waves(register);
+            false
+        });
+        waves
+    }
+
     /// False only if everything that the lanes give to memory is defined.
     #[inline(always)]
     pub fn may_give_undefined(&self, op: &Access, half: &Half, active: u32) -> bool {
-        let lanes = u64::from(active) << (half.first_thread % self.registers.wave_size());
-        let is_undefined = |first: RowId| {
-            (first..first + op.bytes.div_ceil(4) as RowId).any(|row| {
-                let (register, shift) = self.source(row);
-                let bits = (byte_mask(op.bytes) << shift) as u32;
-                self.registers.undefined(register, half.wave, bits) & lanes != 0
-            })
-        };
-        match op.transfer {
-            Transfer::Load { .. } => false,
-            Transfer::Store { from, .. } => {
-                is_undefined(from) || from < row::VGPR0 && self.has_loaded()
-            }
-            Transfer::Atomic {
-                atomic, operands, ..
-            } => is_undefined(operands[0]) || atomic.two_operands && is_undefined(operands[1]),
-        }
+        let lanes = u64::from(active) << (half.first_thread & (self.registers.wave_size() - 1));
+        let is_undefined =
+            |register, bits| self.registers.undefined(register, half.wave, bits) & lanes != 0;
+        self.any_given(op, is_undefined) || self.may_give_loaded(op)
     }
 
     /// What a lane gives to memory from a row.

@@ -69,7 +69,7 @@ impl Footprint {
 
     #[inline]
     pub fn shared(access: &SharedAccess) -> Self {
-        let starts = access.offsets.0.map(u64::from);
+        let starts = std::array::from_fn(|lane| access.offsets[lane].into());
         Self {
             is_shared: true,
             span: access.span.start.into()..access.span.end.into(),

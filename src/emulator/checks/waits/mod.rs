@@ -9,7 +9,9 @@ mod footprint;
 pub mod report;
 mod summary;
 
-use crate::emulator::engine::checks::{Checks, GlobalAccess, SharedAccess, SharedLoad};
+use crate::emulator::engine::checks::{
+    Checks, GlobalAccess, GlobalBatch, SharedAccess, SharedBatch,
+};
 use crate::emulator::engine::dispatch::Dispatch;
 use crate::emulator::engine::frontend::RegisterNames;
 use crate::emulator::engine::incident::{Actor, Incident, Key};
@@ -46,6 +48,11 @@ impl WaveState {
     fn is_filling(&self) -> bool {
         self.last_fill
             .is_some_and(|fill| !self.flight.counts.covers(fill))
+    }
+
+    #[inline(always)]
+    fn has_unfinished(&self) -> bool {
+        !self.unfinished.iter().all(VecDeque::is_empty)
     }
 
     fn start(&mut self, footprint: Footprint, start: Start, counts: &Counts) {
@@ -90,6 +97,8 @@ struct Exposed {
 pub struct Waits {
     wave_size: usize,
     waves: Vec<WaveState>,
+    /// A mask of the waves that may have a register or an access in flight. Only their counts matter.
+    busy: u32,
     /// By the block's number.
     summaries: Vec<Option<Summary>>,
     block: usize,
@@ -114,6 +123,7 @@ impl Waits {
         Self {
             wave_size: dispatch.wave_size,
             waves: vec![WaveState::default(); dispatch.waves_per_group()],
+            busy: 0,
             summaries: Vec::new(),
             block: 0,
             is_following: false,
@@ -148,7 +158,7 @@ impl Waits {
 
     fn signal(&mut self, wave: usize, barrier_pc: u64, excused: [bool; QUEUES]) {
         let state = &mut self.waves[wave];
-        if state.unfinished.iter().all(VecDeque::is_empty) {
+        if !state.has_unfinished() {
             return;
         }
         let (counts, before) = (state.flight.counts, self.arriving.len());
@@ -231,7 +241,8 @@ impl Checks for Waits {
         }
         let summary = self.summaries[visit.number].get_or_insert_with(|| Summary::of(visit.block));
         (self.block, self.is_following) = (visit.number, false);
-        for wave in lanes(visit.members) {
+        self.busy |= visit.members * u32::from(!summary.leaves_nothing);
+        for wave in lanes(visit.members & self.busy) {
             let state = &mut self.waves[wave];
             state.active = active_lanes(visit.waves, wave, self.wave_size);
             self.is_following |= !summary.suffices(&state.flight) || state.is_filling();
@@ -288,26 +299,50 @@ impl Checks for Waits {
 
     #[inline]
     fn leave_block(&mut self, visit: &Visit) {
+        let busy = visit.members
+            & if self.is_following {
+                u32::MAX
+            } else {
+                self.busy
+            };
+        if busy == 0 {
+            return;
+        }
         if let (Some(summary), false) = (&self.summaries[visit.number], self.is_following) {
-            for wave in lanes(visit.members) {
+            for wave in lanes(busy) {
                 let state = &mut self.waves[wave];
                 summary.apply(&mut state.flight, state.active);
             }
         }
         match (&visit.block.exit, visit.block.listing.last()) {
             (Exit::Barrier(Arrival { signal: true, .. }), Some(barrier)) => {
-                for wave in lanes(visit.members) {
+                for wave in lanes(busy) {
                     self.signal(wave, barrier.pc, barrier.counting.emptied_after);
                 }
             }
-            (Exit::End, _) => lanes(visit.members).for_each(|wave| self.waves[wave].flight.land()),
+            (Exit::End, _) => lanes(busy).for_each(|wave| self.waves[wave].flight.land()),
             _ => {}
+        }
+        for wave in lanes(busy) {
+            let state = &self.waves[wave];
+            let is_busy = !state.flight.loads.is_empty() || state.has_unfinished();
+            self.busy = self.busy & !(1 << wave) | u32::from(is_busy) << wave;
         }
     }
 
+    /// Always true.
     #[inline]
-    fn settles_shared_load(&mut self, load: &SharedLoad) -> bool {
-        self.exposed.is_empty() && self.started(load.op.pc, |moment| moment.shared).is_none()
+    fn settles_shared(&mut self, batch: &SharedBatch) -> bool {
+        if !self.exposed.is_empty() || self.started(batch.op.pc, |moment| moment.shared).is_some() {
+            batch.each(|access| self.shared_access(access));
+        }
+        true
+    }
+
+    #[inline]
+    fn settles_global(&mut self, batch: &GlobalBatch) -> bool {
+        !self.exposes_global
+            && !lanes(batch.members & self.busy).any(|wave| self.waves[wave].is_filling())
     }
 
     #[inline]

@@ -39,6 +39,8 @@ const UNUSED: u16 = u16::MAX;
 pub struct Summary {
     /// True if only the lanes, addresses or indices of a wave can tell what the block does.
     needs_following: bool,
+    /// True if it has nothing to follow, and a wave that enters it with nothing in flight leaves it so.
+    pub leaves_nothing: bool,
     /// False if it neither waits nor starts anything.
     counts_anything: bool,
     counts: Counts,
@@ -56,6 +58,7 @@ impl Summary {
     pub fn of(block: &Block) -> Self {
         let mut summary = Self {
             needs_following: false,
+            leaves_nothing: false,
             counts_anything: false,
             counts: Counts::UNKNOWN,
             loads: Vec::new(),
@@ -109,6 +112,8 @@ impl Summary {
             }
         }
         summary.counts_anything = flight.counts != Counts::UNKNOWN || !flight.loads.is_empty();
+        summary.leaves_nothing =
+            !summary.needs_following && flight.loads.is_empty() && summary.moments.is_empty();
         (summary.counts, summary.loads) = (flight.counts, flight.loads);
         summary
     }

@@ -2,7 +2,7 @@
 
 use super::active::{Lanes, each_half, each_half_among};
 use super::{distributed, global, private, shared};
-use crate::emulator::engine::access::{Access, Address, Addresses, Order, Purpose, Transfer};
+use crate::emulator::engine::access::{Access, Address, Addresses};
 use crate::emulator::engine::convoy::Convoy;
 use crate::emulator::engine::incident::Executed;
 use crate::emulator::engine::memory::owner::MARK_BITS;
@@ -86,14 +86,13 @@ enum Telling {
 }
 
 impl Telling {
+    /// `settle` tells them of the whole convoy, and says whether that is enough.
     #[inline(always)]
-    fn of(op: &Access, spaces: &Spaces) -> Self {
-        match op.transfer {
+    fn of(op: &Access, spaces: &mut Spaces, settle: impl FnOnce(&mut Spaces) -> bool) -> Self {
+        match op.is_ordinary() {
             _ if spaces.checks.is_none() => Self::Needless,
-            Transfer::Load {
-                purpose: Purpose::Data | Purpose::Sum { .. },
-                ..
-            } if op.order == Order::Plain => Self::Ahead,
+            true if settle(spaces) => Self::Needless,
+            true if op.is_load() => Self::Ahead,
             _ => Self::InTurns,
         }
     }
@@ -188,33 +187,28 @@ impl Action for Shared {
     #[inline(always)]
     fn run<V: Vectors>(&self, v: V, convoy: &mut Convoy, spaces: &mut Spaces) -> Executed {
         let Self(op, offsets) = self;
+        let telling = Telling::of(
+            op,
+            spaces,
+            #[inline(always)]
+            |spaces| shared::settle(v, op, *offsets, convoy, spaces),
+        );
         if let Some(job) = op.moving(*offsets) {
-            let loads_data = matches!(
-                op.transfer,
-                Transfer::Load {
-                    purpose: Purpose::Data,
-                    ..
-                }
-            );
-            let mut telling = Telling::of(op, spaces);
-            if telling == Telling::Ahead
-                && loads_data
-                && shared::settle_load(v, op, *offsets, convoy, spaces)
-            {
-                telling = Telling::Needless;
-            }
             return tell_and_transfer(v, self, (job, telling), convoy, spaces);
         }
         v.call(
             #[inline(always)]
             move || {
-                if spaces.checks.is_none() && op.bytes == 4 {
+                if telling == Telling::Needless && op.bytes == 4 {
                     return shared::update(v, op, *offsets, convoy, spaces);
                 }
                 each_half(
                     convoy,
                     #[inline(always)]
-                    |each| shared::access(v, op, each, *offsets, spaces),
+                    |each| match telling {
+                        Telling::Needless => shared::serve(v, op, each, *offsets, spaces),
+                        _ => shared::access(v, op, each, *offsets, spaces),
+                    },
                 )
             },
         )
@@ -290,7 +284,13 @@ impl Action for Global {
     fn run<V: Vectors>(&self, v: V, convoy: &mut Convoy, spaces: &mut Spaces) -> Executed {
         let &Self(ref op, base, addresses) = self;
         if let Some(job) = op.moving(self.offsets()) {
-            return tell_and_transfer(v, self, (job, Telling::of(op, spaces)), convoy, spaces);
+            let telling = Telling::of(
+                op,
+                spaces,
+                #[inline(always)]
+                |spaces| !job.stores && global::settle(v, op, (base, addresses), convoy, spaces),
+            );
+            return tell_and_transfer(v, self, (job, telling), convoy, spaces);
         }
         v.call(
             #[inline(always)]

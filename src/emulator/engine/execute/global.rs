@@ -2,11 +2,11 @@
 
 use super::active::{Lanes, each_unserved, update_half};
 use crate::emulator::engine::access::{Access, Addresses, Transfer};
-use crate::emulator::engine::checks::GlobalAccess;
+use crate::emulator::engine::checks::{GlobalAccess, GlobalBatch};
 use crate::emulator::engine::convoy::Convoy;
 use crate::emulator::engine::incident::Executed;
 use crate::emulator::engine::memory::{Batch, Move, Offsets, View};
-use crate::emulator::engine::row::{ROW_LANES, lanes, row};
+use crate::emulator::engine::row::{Extremes, ROW_LANES, lanes, row};
 use crate::emulator::engine::spaces::Spaces;
 use crate::emulator::engine::wave::Scalar;
 use crate::vectors::Vectors;
@@ -83,6 +83,49 @@ pub fn transfer<V: Vectors>(
             serve(v, op, each, addresses, spaces)
         },
     )
+}
+
+/// Tells the checks of a convoy's ordinary load at once, and says whether that is enough for them.
+#[inline(always)]
+pub fn settle<V: Vectors>(
+    v: V,
+    op: &Access,
+    (base, addresses): (Scalar, Addresses),
+    convoy: &mut Convoy,
+    spaces: &mut Spaces,
+) -> bool {
+    let columns = convoy.columns();
+    let (halves, low, high) = (
+        columns.active,
+        columns.rows.register(addresses.low),
+        columns.rows.register(addresses.high),
+    );
+    let Some(first) = columns.rows.columns(halves).next() else {
+        return true;
+    };
+    let leader = columns.lanes[first.number() % 32].trailing_zeros() as usize % ROW_LANES;
+    let words_of = |column| base.words(|register| columns.word(register, column));
+    let (words, upper) = (words_of(first), columns.rows.get(high, first)[leader]);
+    let (mut extremes, mut strays) = (Extremes::new(v), 0);
+    for column in columns.rows.columns(halves) {
+        let active = columns.lanes[column.number() % 32];
+        strays |= match base.register() {
+            Some(_) => u32::from(words_of(column) != words),
+            None => active & !columns.rows.get(high, column).equal(v, upper),
+        };
+        extremes.add(columns.rows.get(low, column), active);
+    }
+    let (lowest, highest) = extremes.finish();
+    let start = addresses
+        .plus(u64::from(words[0]) | u64::from(words[1].wrapping_add(upper)) << 32)
+        .base
+        .wrapping_add(lowest.into());
+    let batch = GlobalBatch {
+        members: convoy.waves.waves_of(halves),
+        span: start..start.saturating_add(u64::from(highest - lowest) + u64::from(op.bytes)),
+        memory: spaces.global.memory(),
+    };
+    strays == 0 && (spaces.checks.as_mut()).is_some_and(|checks| checks.settles_global(&batch))
 }
 
 #[inline(always)]
@@ -215,10 +258,7 @@ fn atomic(op: &Access, each: &mut Lanes, addresses: Addresses, spaces: &mut Spac
     else {
         return Ok(());
     };
-    let mut wide = [0; ROW_LANES];
-    for (lane, address) in wide.iter_mut().enumerate() {
-        *address = addresses.of(&each.half.rows, lane);
-    }
+    let wide = addresses.of_all(&each.half.rows);
     let (view, effects) = (&mut *spaces.global, &mut spaces.activity.effects);
     if op.bytes == 4 {
         let mapping = view.mapping(wide[each.active.trailing_zeros() as usize % ROW_LANES]);

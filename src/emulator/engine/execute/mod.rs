@@ -17,6 +17,7 @@ use super::observed;
 use super::op::Exit;
 use super::row::lanes;
 use super::spaces::Spaces;
+use std::convert::identity;
 
 /// Why a convoy gave way.
 #[derive(Clone, Copy)]
@@ -63,18 +64,22 @@ pub fn run(
         run_ops(cache, block, convoy, spaces)?;
         let (from, translated) = (block, cache.block(block));
         let (clock, pc) = (convoy.clock, translated.exit_pc);
-        let at = |members, block| Position {
+        let slice_end = position.slice_end;
+        let at = move |members, block| Position {
             members,
             block,
             clock,
-            ..position
+            slice_end,
         };
-        let is_late = clock >= position.slice_end;
+        let is_late = clock >= slice_end;
         // Waves that leave the convoy, and where they go.
-        let mut send = |members, block, cache: &BlockCache| match is_late {
-            true => cohort.park(at(members, block)),
-            false => cohort.make_ready(at(members, block), cache),
-        };
+        let mut send = identity(
+            #[inline(always)]
+            |members, block, cache: &BlockCache| match is_late {
+                true => cohort.park(at(members, block)),
+                false => cohort.make_ready(at(members, block), cache),
+            },
+        );
         let mut staying = members;
         match translated.exit {
             Exit::Continue => block = cache.follow(from, false),

@@ -28,10 +28,16 @@ pub fn access<V: Vectors>(
     }
     // Spills, most variables and a loop's elements are whole words at one offset, which makes them whole rows.
     let own = each.row(offsets.row);
-    let leader = own[each.active.trailing_zeros() as usize % ROW_LANES];
+    let (leader, is_uniform) = match offsets.row {
+        row::ZERO => (0, true),
+        _ => {
+            let leader = own[each.active.trailing_zeros() as usize % ROW_LANES];
+            (leader, own.equal(v, leader) & each.active == each.active)
+        }
+    };
     let start = leader.wrapping_add(offsets.bias);
     let end = u64::from(start) + u64::from(op.bytes);
-    if own.equal(v, leader) & each.active == each.active
+    if is_uniform
         && (start | op.bytes).is_multiple_of(4)
         && end <= allowed.into()
         && let Some(job) = op.moving(offsets)
@@ -93,7 +99,12 @@ fn indexed<V: Vectors>(
     allowed: u32,
 ) -> Executed {
     let resolved = offsets.resolve(&each.half.rows);
-    if let Some(lane) = lanes(each.active & resolved.beyond(v, op.bytes, allowed)).next() {
+    // The rows that exist may reach a little further than a lane may.
+    let reserved = allowed.min(4 * each.half.private.len() as u32);
+    let is_reserved = each.active & resolved.beyond(v, op.bytes, reserved) == 0;
+    if !is_reserved
+        && let Some(lane) = lanes(each.active & resolved.beyond(v, op.bytes, allowed)).next()
+    {
         return Err(each.fault(op, lane, out_of_bounds(op, resolved[lane], allowed)));
     }
     let bytes = op.bytes.min(4);
@@ -102,7 +113,7 @@ fn indexed<V: Vectors>(
         return lane_by_lane(op, each, &resolved);
     };
     let Half { rows, private, .. } = &mut *each.half;
-    if each.active & resolved.beyond(v, op.bytes, 4 * private.len() as u32) != 0 {
+    if !is_reserved {
         reserve(
             private,
             (resolved.extremes(v, each.active).1 + op.bytes).div_ceil(4) as usize,

@@ -1,8 +1,8 @@
 //! Accesses to shared memory.
 
 use super::active::{Lanes, each_half_among, each_unserved};
-use crate::emulator::engine::access::{Access, Transfer};
-use crate::emulator::engine::checks::{SharedAccess, SharedLoad};
+use crate::emulator::engine::access::{Access, Purpose, Transfer};
+use crate::emulator::engine::checks::{SharedAccess, SharedBatch};
 use crate::emulator::engine::convoy::Convoy;
 use crate::emulator::engine::incident::Executed;
 use crate::emulator::engine::memory::{Batch, Move, Offsets, SharedMemory, Window};
@@ -38,9 +38,9 @@ pub fn transfer<V: Vectors>(
     )
 }
 
-/// Tells the checks of a convoy's load at once, and says whether that is enough for them.
+/// Tells the checks of a convoy's ordinary access at once, and says whether that is enough for them.
 #[inline(always)]
-pub fn settle_load<V: Vectors>(
+pub fn settle<V: Vectors>(
     v: V,
     op: &Access,
     offsets: Offsets,
@@ -48,31 +48,54 @@ pub fn settle_load<V: Vectors>(
     spaces: &mut Spaces,
 ) -> bool {
     let columns = convoy.columns();
-    let (halves, active, register) = (
-        columns.active,
-        *columns.lanes,
-        columns.rows.register(offsets.row),
-    );
-    let mut extremes = Extremes::new(v);
+    let (halves, register) = (columns.active, columns.rows.register(offsets.row));
+    let (mut starts, mut end, mut are_runs) = ([0; 32], 0, true);
     for column in columns.rows.columns(halves) {
-        extremes.add(
-            &columns.rows.get(register, column).plus(offsets.bias),
-            active[column.number()],
+        let (own, active) = (
+            columns.rows.get(register, column),
+            columns.lanes[column.number() % 32],
         );
+        let run = own.run(v, active, op.bytes);
+        match run.map(|run| (run.start.wrapping_add(offsets.bias), run.end - run.start)) {
+            Some((start, bytes)) if u64::from(start) >= end => {
+                (starts[column.number() % 32], end) = (start, u64::from(start) + u64::from(bytes))
+            }
+            _ => {
+                are_runs = false;
+                break;
+            }
+        }
     }
-    let (lowest, highest) = extremes.finish();
-    let is_inside = u64::from(highest) + u64::from(op.bytes) <= spaces.shared.allowed.into();
-    let load = SharedLoad {
+    let mut start = starts[halves.trailing_zeros() as usize % 32];
+    if !are_runs {
+        // Lanes that store may collide, and so may those that load in order to.
+        if let Transfer::Store { .. }
+        | Transfer::Load {
+            purpose: Purpose::Sum { .. },
+            ..
+        } = op.transfer
+        {
+            return false;
+        }
+        let mut extremes = Extremes::new(v);
+        for column in columns.rows.columns(halves) {
+            let own = columns.rows.get(register, column).plus(offsets.bias);
+            extremes.add(&own, columns.lanes[column.number() % 32]);
+        }
+        let (lowest, highest) = extremes.finish();
+        (start, end) = (lowest, u64::from(highest) + u64::from(op.bytes));
+    }
+    let batch = SharedBatch {
         op,
         halves,
-        active: &active,
         waves: convoy.waves,
         offsets,
-        span: lowest..highest.wrapping_add(op.bytes),
+        span: start..end as u32,
+        starts: are_runs.then_some(&starts),
     };
     halves != 0
-        && is_inside
-        && (spaces.checks.as_mut()).is_some_and(|checks| checks.settles_shared_load(&load))
+        && end <= spaces.shared.allowed.into()
+        && (spaces.checks.as_mut()).is_some_and(|checks| checks.settles_shared(&batch))
 }
 
 /// An atomic operation on one word, by a whole convoy.
@@ -88,12 +111,11 @@ pub fn update<V: Vectors>(
     let (active, mut left) = (*columns.lanes, columns.active);
     let register = columns.rows.register(offsets.row);
     for column in columns.rows.columns(left) {
-        let (resolved, active) = (
-            columns.rows.get(register, column).plus(offsets.bias),
+        let (indices, active) = (
+            word_indices(columns.rows.get(register, column).plus(offsets.bias)),
             active[column.number()],
         );
-        if active & (resolved.beyond(v, 4, spaces.shared.allowed) | resolved.misaligned(v, 4)) != 0
-        {
+        if active & indices.beyond(v, 1, spaces.shared.allowed / 4) != 0 {
             break;
         }
         update_words(
@@ -101,7 +123,7 @@ pub fn update<V: Vectors>(
             op,
             (columns.rows, column),
             active,
-            &resolved,
+            &indices,
             &mut spaces.shared.bytes,
         );
         left ^= 1 << column.number();
@@ -114,13 +136,22 @@ pub fn update<V: Vectors>(
     )
 }
 
+/// Rotating makes the index of a misaligned offset huge.
+#[inline(always)]
+fn word_indices(mut offsets: Row) -> Row {
+    for offset in offsets.iter_mut() {
+        *offset = offset.rotate_right(2);
+    }
+    offsets
+}
+
 #[inline(always)]
 fn update_words<V: Vectors>(
     v: V,
     op: &Access,
     (rows, column): (&mut Rows, Column),
     active: u32,
-    offsets: &Row,
+    indices: &Row,
     memory: &mut [u8],
 ) {
     let Transfer::Atomic {
@@ -132,18 +163,13 @@ fn update_words<V: Vectors>(
         return;
     };
     let mut old = Row::default();
-    let indices = offsets.map_vectors(
-        v,
-        #[inline(always)]
-        |offsets, _| v.shift_right(offsets, v.splat(2)),
-    );
     let operands = [
         rows.get(rows.register(a), column),
         rows.get(rows.register(b), column),
     ];
     atomic.function.apply_to_words(
         memory.as_chunks_mut().0,
-        &indices,
+        indices,
         active,
         operands,
         returns.and(Some(&mut old)),
@@ -223,7 +249,7 @@ fn check_bounds<V: Vectors>(
 }
 
 #[inline(always)]
-fn serve<V: Vectors>(
+pub fn serve<V: Vectors>(
     v: V,
     op: &Access,
     mut each: Lanes,
@@ -281,7 +307,7 @@ fn atomic<V: Vectors>(
             op,
             (&mut each.half.rows, Column::FIRST),
             each.active,
-            offsets,
+            &word_indices(*offsets),
             memory,
         );
         return Ok(());

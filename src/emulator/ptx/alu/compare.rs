@@ -9,7 +9,9 @@ use crate::emulator::engine::instruction::Comparison;
 use crate::emulator::engine::lanes::{binary, ternary};
 use crate::emulator::engine::row::{RowId, row};
 use crate::emulator::engine::wave::sgpr;
-use crate::emulator::meanings::compare::{Condition, comparison, quick_comparison};
+use crate::emulator::meanings::compare::{
+    Condition, comparison, quick_comparison, wide_comparison,
+};
 use crate::emulator::meanings::integer::{or, xor};
 use crate::emulator::ptx::lower::{Lowered, Lowering, malformed};
 use crate::emulator::ptx::types::Ty;
@@ -57,8 +59,8 @@ fn compare(
         Ty::F64 => comparison::<f64>(condition),
         Ty::S16 | Ty::S32 => quick_comparison::<i32>(condition, true),
         Ty::U16 | Ty::U32 | Ty::B16 | Ty::B32 => quick_comparison::<u32>(condition, true),
-        Ty::S64 => comparison::<i64>(condition),
-        Ty::U64 | Ty::B64 => comparison::<u64>(condition),
+        Ty::S64 => wide_comparison::<i64>(condition),
+        Ty::U64 | Ty::B64 => wide_comparison::<u64>(condition),
         _ => return refuse(ty),
     };
     let rows = sides.map(|side| match flushes && ty == Ty::F32 {

@@ -18,7 +18,7 @@ use crate::emulator::engine::access::{Access, Order, Purpose, Transfer};
 use crate::emulator::engine::checks::SharedAccess;
 use crate::emulator::engine::dispatch::Dispatch;
 use crate::emulator::engine::memory::SHARED_APERTURE;
-use crate::emulator::engine::row::lanes;
+use crate::emulator::engine::row::{Row, lanes};
 use crate::emulator::engine::synchronisation::Tracker;
 use crate::emulator::engine::wave::Half;
 use ordering::Lock;
@@ -154,7 +154,7 @@ impl Detector {
         (corrects && read.start < span.end && span.start < read.end).then_some(pc)
     }
 
-    pub fn record(&mut self, access: &Deferred) {
+    pub fn record(&mut self, access: &Deferred, offsets: &Row) {
         let Event {
             time,
             agent: wave,
@@ -164,7 +164,7 @@ impl Detector {
         } = access.event;
         let mut previous = None;
         for lane in lanes(access.active) {
-            let start = access.offsets[lane] as usize;
+            let start = offsets[lane] as usize;
             if previous.replace(start) == Some(start) {
                 continue;
             }

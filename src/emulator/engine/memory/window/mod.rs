@@ -10,6 +10,7 @@
 #![allow(unsafe_code)]
 
 mod anywhere;
+mod consecutive;
 mod nearby;
 
 use crate::emulator::engine::registers::{Column, Register, Rows};

@@ -2,7 +2,7 @@
 
 use super::{Batch, Move, Moving, Window};
 use crate::emulator::engine::registers::Rows;
-use crate::emulator::engine::row::{ROW_LANES, vector_starts};
+use crate::emulator::engine::row::{ROW_LANES, lanes, vector_starts};
 use crate::vectors::Vectors;
 use std::sync::atomic::{Ordering, fence};
 
@@ -16,6 +16,7 @@ impl Window<'_> {
         rows: &mut Rows,
     ) -> u32 {
         let (registers, mut left) = (job.registers::<BYTES>(rows), 0);
+        let first = batch.columns.trailing_zeros() as usize;
         fence(Ordering::Release);
         for column in rows.columns(batch.columns) {
             let mut each = Moving::new(v, rows, column, registers, job);
@@ -23,7 +24,7 @@ impl Window<'_> {
                 self.prefetch_beyond::<V, BYTES>(&each);
             }
             let unserved = match batch.active[column.number()] {
-                active if STORES && BYTES != 4 => active,
+                active if STORES && !matches!(BYTES, 4 | 8 | 16) => active,
                 // A copy of the code without masks.
                 u32::MAX => self.transfer_nearby::<V, BYTES, STORES>(&mut each, u32::MAX),
                 active => self.transfer_nearby::<V, BYTES, STORES>(&mut each, active),
@@ -31,6 +32,12 @@ impl Window<'_> {
             if unserved != 0 {
                 batch.unserved[column.number()] = unserved;
                 left |= 1 << column.number();
+                // Where all of the first half's lanes are scattered, the others' are too.
+                if BYTES == 4 && column.number() == first && unserved == batch.active[first] {
+                    lanes(batch.columns).for_each(|it| batch.unserved[it] = batch.active[it]);
+                    left = batch.columns;
+                    break;
+                }
             }
         }
         fence(Ordering::Acquire);
@@ -52,7 +59,7 @@ impl Window<'_> {
     }
 
     /// Serves each vector of lanes that one access of the host can: loads that all lie within a vector's
-    /// length from the first, and stores of consecutive words. Gives the other lanes.
+    /// length from the first, and accesses to consecutive elements. Gives the other lanes.
     #[inline(always)]
     fn transfer_nearby<V: Vectors, const BYTES: usize, const STORES: bool>(
         self,
@@ -77,6 +84,13 @@ impl Window<'_> {
         first: usize,
         active: u32,
     ) -> bool {
+        if matches!(BYTES, 8 | 16) {
+            let is_served =
+                active == each.v.all() && self.consecutive::<V, BYTES, STORES>(each, first);
+            if is_served || STORES {
+                return is_served;
+            }
+        }
         let (v, bias, unbiased) = (each.v, each.bias, each.offsets());
         let (lane, length) = (
             active.trailing_zeros() as usize % V::WORDS,
