@@ -10,7 +10,7 @@ use crate::cli::values::{self, whole_number};
 use crate::data::Tolerance;
 use crate::launch::file::{Document, LaunchFile, Value};
 use crate::launch::sweep::{self, Point};
-use crate::launch::{Job, Request, Sampling, with_image};
+use crate::launch::{Job, Request, Sampling, check_replaced, with_image};
 use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -71,7 +71,10 @@ impl Flags<'_> {
         };
         let own = reader.request(args)?;
         let mut request = match &args.with {
-            Some(image) => with_image(own.clone(), &substitute(point, image)).context("--with")?,
+            Some(image) => {
+                check_replaced(&own)?;
+                with_image(own.clone(), &substitute(point, image)).context("--with")?
+            }
             None => own.clone(),
         };
         let against = (self.against(reader.document, &keys, point))

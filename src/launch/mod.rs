@@ -26,7 +26,7 @@ mod variables;
 mod verify;
 
 pub use baseline::Baseline;
-pub use bind::kernel::with_image;
+pub use bind::kernel::{check_replaced, with_image};
 pub use description::{DescribedLaunch, Description, RecordedPart};
 pub use execute::ratio::{Ratio, Verdict};
 pub use execute::statistics::{Sampling, Timing};

@@ -343,3 +343,19 @@ fn recordings_of_format_1_still_replay() {
         assert!(buffers.iter().all(|buffer| buffer["as_recorded"] == true));
     }
 }
+
+#[test]
+fn another_build_does_not_hide_a_missing_recording() {
+    let folder = saxpy(RIGHT);
+    let with = format!("--with {} -k increment", folder.at("kernels"));
+    emulate(&format!("{} {with}", folder.at("misspelt")))
+        .exits(2)
+        .says("misspelt");
+    emulate(&format!("{} {with}", folder.at("after.data")))
+        .exits(2)
+        .says("after.data");
+    fs::remove_file(folder.at("launch.toml")).unwrap();
+    emulate(&format!("{} {with}", folder.at("")))
+        .exits(2)
+        .says("has no launch.toml");
+}

@@ -4,7 +4,7 @@ mod builds;
 mod names;
 mod replace;
 
-pub use replace::with_image;
+pub use replace::{check_replaced, with_image};
 
 use crate::arch::{Target, Vendor};
 use crate::backends::DeviceInfo;

@@ -3,12 +3,27 @@
 use super::KernelFile;
 use crate::data::file_error;
 use crate::image::stable_name;
+use crate::launch::file::FILE_NAME;
 use crate::launch::request::Request;
 use crate::text::some_of;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+
+/// Nothing else opens a file that `--with` replaces, so a recording's misspelt name would run the build unchecked.
+pub fn check_replaced(request: &Request) -> Result<()> {
+    if request.launch_file.is_some() {
+        return Ok(());
+    }
+    let launch = &request.launches[0];
+    ensure!(
+        !launch.file.is_dir(),
+        "{} has no {FILE_NAME}, so it is no recording for --with to go by; copy or record it again",
+        launch.file.display()
+    );
+    KernelFile::open(&launch.file, launch.kernel.as_deref()).map(drop)
+}
 
 /// Where there are several kernels, the image need not have all: the others keep their files.
 pub fn with_image(mut request: Request, image: &Path) -> Result<Request> {
