@@ -230,3 +230,43 @@ fn another_build_replaces_the_kernels_that_it_has() {
         .exits(2)
         .says("has no kernel that matches");
 }
+
+#[test]
+fn a_launch_that_names_no_kernel_gets_the_one_of_its_own_name() {
+    let folder = Folder::new("hsaco");
+    let kernel = |name: &str, value: u32| {
+        format!(
+            ".visible .entry {name}(.param .u64 p) {{ .reg .b64 %rd; .reg .b32 %r;\n\
+             ld.param.u64 %rd, [p]; mov.u32 %r, {value}; st.u32 [%rd], %r; ret; }}\n"
+        )
+    };
+    let image = |file, kernels: &[String]| {
+        folder.write(
+            file,
+            format!(
+                ".version 7.0\n.target sm_70\n.address_size 64\n{}",
+                kernels.concat()
+            ),
+        )
+    };
+    image("first.ptx", &[kernel("first", 1)]);
+    let second = image("second.ptx", &[kernel("second", 2)]);
+    let both = image("both.ptx", &[kernel("second", 20), kernel("first", 10)]);
+    let launch =
+        |file, to| format!("[[launch]]\nfile = '{file}'\nblock = 1\nargs = ['ptr=y+{to}']\n");
+    let text = format!(
+        "format = 1\nbuffers = ['y:2xi32=0']\n{}",
+        launch("first.ptx", 0)
+    );
+    let file = folder.write("a.toml", &text);
+    emulate(&format!("{file} --with {both} --expect y=10,0")).exits(0);
+    emulate(&format!("{file} --against {both}"))
+        .exits(1)
+        .says("y[0] is 1, expected 10");
+    emulate(&format!("{file} --with {second} --expect y=2,0")).exits(0);
+    folder.write("a.toml", text + &launch("second.ptx", 4));
+    emulate(&format!("{file} --with {both} --expect y=10,20")).exits(0);
+    emulate(&format!("{file} --with {second} --expect y=1,2"))
+        .exits(0)
+        .says("lacks the kernel of launch 1");
+}

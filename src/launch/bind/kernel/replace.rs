@@ -4,7 +4,7 @@ use super::KernelFile;
 use crate::data::file_error;
 use crate::image::stable_name;
 use crate::launch::file::FILE_NAME;
-use crate::launch::request::Request;
+use crate::launch::request::{LaunchRequest, Request};
 use crate::text::some_of;
 use anyhow::{Context, Result, ensure};
 use std::collections::BTreeMap;
@@ -30,6 +30,7 @@ pub fn with_image(mut request: Request, image: &Path) -> Result<Request> {
     // Later the error would be laid to a line of the launch file.
     (fs::metadata(image).map_err(file_error))
         .with_context(|| format!("cannot read {}", image.display()))?;
+    name_kernels(&mut request.launches, image);
     // An OpenMP region's name begins with its source file's device and inode, which a copy or an editor changes.
     for kernel in request
         .launches
@@ -80,6 +81,28 @@ pub fn with_image(mut request: Request, image: &Path) -> Result<Request> {
     }
     request.named = image.into();
     Ok(request)
+}
+
+/// Names the kernel of each launch that takes its file's only one. If all launch that same kernel and `image` lacks
+/// it, they stay unnamed, and so take the only one of `image`.
+fn name_kernels(launches: &mut [LaunchRequest], image: &Path) {
+    let symbol_in = |file: &Path, kernel: Option<&str>| {
+        // A pipe can be read only once.
+        let opened = (file.is_file() || file.is_dir()).then(|| KernelFile::open(file, kernel));
+        Some(opened?.ok()?.symbol)
+    };
+    let is_one_kernel =
+        (launches.iter()).all(|it| it.kernel.is_none() && it.file == launches[0].file);
+    let is_wanted =
+        |own: &String| !is_one_kernel || symbol_in(image, Some(stable_name(own))).is_some();
+    let mut symbols = BTreeMap::new();
+    for launch in launches.iter_mut().filter(|it| it.kernel.is_none()) {
+        let find = || symbol_in(&launch.file, None).filter(is_wanted);
+        launch.kernel = symbols
+            .entry(launch.file.clone())
+            .or_insert_with(find)
+            .clone();
+    }
 }
 
 /// Tuning leaves several builds of a kernel in a cache. The one that the program ran has the PTX for the emulator.
