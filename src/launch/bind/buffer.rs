@@ -295,6 +295,8 @@ fn mark_ignored(buffers: &mut [Buffer], request: &Request) -> Result<()> {
             Err(_) if name == "all" => {
                 (buffers.iter_mut()).for_each(|it| it.is_ignored = it.expected.is_none())
             }
+            // Another build may lack it.
+            Err(_) if (request.recorded.as_ref()).is_some_and(|it| it.has_variable(name)) => {}
             Err(error) => return Err(error),
         }
     }

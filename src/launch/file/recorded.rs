@@ -6,6 +6,7 @@ use super::value::Value;
 use crate::arch::Target;
 use crate::backends::Region;
 use crate::data::Changes;
+use crate::image::demangle;
 use crate::text::{binary_size, is_identifier};
 use anyhow::{Context, Result, bail, ensure};
 use std::collections::{BTreeMap, HashMap};
@@ -97,6 +98,10 @@ impl Recorded {
         self.addresses.get(buffer).copied()
     }
 
+    pub fn has_variable(&self, name: &str) -> bool {
+        self.keys.variables.iter().any(|it| it.is_named(name))
+    }
+
     /// The path of the image that has this variable, and one of its kernels.
     pub fn image_of(&self, variable: &Variable) -> Option<(&Path, Option<&str>)> {
         let (path, kernel) = self.images.get(&variable.file)?;
@@ -168,6 +173,11 @@ impl Memory {
 }
 
 impl Variable {
+    /// Whether this is its symbol or its demangled name.
+    pub fn is_named(&self, name: &str) -> bool {
+        self.name == name || demangle(&self.name).is_some_and(|own| own == name)
+    }
+
     pub fn region(&self) -> Region {
         Region {
             address: self.address.0,

@@ -2,6 +2,7 @@
 
 pub mod constructors;
 mod geometry;
+mod lost;
 mod resources;
 pub mod shared_memory;
 mod validate;
@@ -22,12 +23,10 @@ use crate::backends::{Attributes, Emulation, LoadedKernel, ModuleId};
 use crate::data::{Changes, Tolerance};
 use crate::fail;
 use crate::image::{ExecutionMode, Kernel, unqualified};
-use crate::text::{on_one_line, some_of};
 use anyhow::Result;
 use constructors::Constructors;
 use geometry::Geometry;
 use shared_memory::{Budget, SharedMemory};
-use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -95,14 +94,17 @@ impl Plan {
         arrays: &mut Arrays,
     ) -> Result<Self> {
         let kernels: Vec<_> = functions.iter().map(|it| &it.selected).collect();
-        let variables = recorded::variables(request, &kernels).into_iter();
+        let variables = recorded::variables(request, &kernels);
+        let lost = lost::check(request, &variables)?;
         let mut plan = Self {
             choice,
             buffers: first_buffers(request, &kernels, main, arrays)?,
             runtime_buffers: RuntimeBuffers::default(),
             steps: Vec::new(),
             recorded: request.recorded.clone(),
-            recorded_variables: variables.map(|(step, it)| (step, it.clone())).collect(),
+            recorded_variables: Vec::from_iter(
+                variables.into_iter().map(|(step, it)| (step, it.clone())),
+            ),
             tolerance: request.tolerance,
             timeout: request.timeout,
             emulation: request.emulation,
@@ -113,7 +115,7 @@ impl Plan {
             let suited = suited_to(launch, function.selected.kernel());
             plan = launch.blame(plan.with_step(request, &suited, function, arrays))?;
         }
-        plan.notes.extend(plan.lost_variables());
+        plan.notes.extend(lost);
         match main {
             None => buffer::attach_outputs(&mut plan.buffers, request, arrays)?,
             Some(main) => {
@@ -305,31 +307,6 @@ impl Plan {
         self.steps
             .last()
             .expect("a plan is used only once it has a step")
-    }
-
-    /// A note on the variables that the recorded launches changed and these images lack.
-    fn lost_variables(&self) -> Option<String> {
-        let recorded = self.recorded.as_ref()?;
-        let kept: HashSet<_> = self
-            .recorded_variables
-            .iter()
-            .map(|(_, it)| it.address.0)
-            .collect();
-        let is_lost = |it: &&Variable| {
-            !kept.contains(&it.address.0) && recorded.after.may_touch(it.address.0, it.bytes)
-        };
-        let names = Vec::from_iter(
-            recorded
-                .keys
-                .variables
-                .iter()
-                .filter(is_lost)
-                .map(|it| &it.name),
-        );
-        (!names.is_empty()).then(|| {
-            let names = on_one_line(&some_of(&names, ", "));
-            format!("the recorded launch changed {names}, which this image lacks, so that is not compared")
-        })
     }
 
     /// Whether both launch the same code in the same way.

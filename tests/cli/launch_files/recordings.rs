@@ -359,3 +359,22 @@ fn another_build_does_not_hide_a_missing_recording() {
         .exits(2)
         .says("has no launch.toml");
 }
+
+#[test]
+fn a_result_in_a_variable_that_the_build_lacks_does_not_pass() {
+    let dir = "tests/fixtures/format-1/hip";
+    let folder = Folder::new("hsaco");
+    let mut image = fs::read(format!("{dir}/image1.hsaco")).unwrap();
+    for at in Vec::from_iter(memchr::memmem::find_iter(&image, b"\0total\0")) {
+        image[at + 1] = b'T';
+    }
+    let renamed = folder.write("renamed.hsaco", image);
+    for flag in ["--with", "--against"] {
+        let line = format!("{dir} {flag} {renamed}");
+        emulate(&line)
+            .exits(2)
+            .says("changed total, which")
+            .says("--ignore total");
+        emulate(&format!("{line} --ignore total")).exits(0);
+    }
+}
