@@ -113,6 +113,9 @@ pub struct Recording {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub not_replayable: Vec<String>,
     pub source: Source,
+    /// By the name of a data file: the checksum of its index.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub checksums: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub memory: Vec<Memory>,
     #[serde(default, rename = "variable", skip_serializing_if = "Vec::is_empty")]

@@ -12,6 +12,7 @@ use anyhow::{Context, Result, bail, ensure};
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use twox_hash::XxHash3_128;
 
 /// The most memory that a recording may hold unless `--max-size` says otherwise.
 pub const DEFAULT_MAX_BYTES: u64 = 4 << 30;
@@ -59,6 +60,12 @@ impl Recorded {
                     ensure!(
                         stretches <= limit,
                         "the data files have over {limit} stretches in all"
+                    );
+                    let checksum = keys.checksums.get(&file.text);
+                    ensure!(
+                        checksum.is_none_or(|it| *it == index_checksum(&changes)),
+                        "{} is damaged, or is another recording's: its index fails its checksum; copy or record it again",
+                        changes.path().display()
                     );
                     check_covered(&changes, &regions).map(|()| changes)
                 })
@@ -194,7 +201,14 @@ fn all_regions(keys: &Recording) -> Vec<Region> {
     regions
 }
 
-/// A frame has a checksum, but its entry has none. `regions` must rise.
+/// Covers where each stretch goes. A frame has a checksum of its own, which a wrong place in the file fails too.
+pub(super) fn index_checksum(changes: &Changes) -> String {
+    let words = changes.stretches().flat_map(<[u64; 2]>::from);
+    let bytes = Vec::from_iter(words.flat_map(u64::to_le_bytes));
+    format!("{:032x}", XxHash3_128::oneshot(&bytes))
+}
+
+/// `regions` must rise.
 fn check_covered(changes: &Changes, regions: &[Region]) -> Result<()> {
     for (address, bytes) in changes.stretches() {
         let region = regions[..regions.partition_point(|it| it.address <= address)].last();

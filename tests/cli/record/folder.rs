@@ -54,3 +54,26 @@ fn a_place_that_holds_something_else_is_refused_before_the_program_starts() {
         assert_eq!(finished.complains(reason).stdout, "");
     }
 }
+
+#[test]
+fn a_stretch_that_damage_has_moved_within_the_memory_is_refused() {
+    let desk = Desk::new();
+    desk.record("--count 2", "size=1 add=1 set=9 add=2")
+        .exits(0);
+    for name in ["before", "after", "writes2", "overwritten2"] {
+        let path = desk.path(&format!("r/{name}.data"));
+        let sound = fs::read(&path).unwrap();
+        // The stand-in driver's allocations lie at 0x30 << 40.
+        let count = usize::from(sound[sound.len() - 8]);
+        let entry = (0..count)
+            .map(|at| sound.len() - 8 - 24 * (count - at))
+            .find(|&at| sound[at + 5] == 0x30);
+        let mut damaged = sound.clone();
+        damaged[entry.unwrap()] ^= 16;
+        fs::write(&path, damaged).unwrap();
+        desk.run("offload run r -d emu")
+            .exits(2)
+            .says(&format!("{name}.data is damaged"));
+        fs::write(&path, sound).unwrap();
+    }
+}
