@@ -129,7 +129,8 @@ pub struct ShapeArgs {
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Data")]
 pub struct DataArgs {
-    /// A named buffer that is no argument, for ptr=NAME to point to
+    /// A named buffer that is no argument, for ptr=NAME to point to. Or new contents for a launch file's or a
+    /// recording's buffer of that name
     #[arg(long, value_name = "ARG")]
     pub buffer: Vec<String>,
 

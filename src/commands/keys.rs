@@ -65,7 +65,9 @@ fn refuse_unused_buffers(keys: &LaunchFile, document: &Document) -> Result<()> {
     let flags = keys.buffers.0.iter().filter(|value| value.offset.is_none());
     for name in flags.map(|value| name_in(&value.text, ':')) {
         ensure!(
-            words.contains(name) || !is_identifier(name),
+            words.contains(name)
+                || !is_identifier(name)
+                || (keys.recording.as_ref()).is_some_and(|it| it.has_buffer(name)),
             "--buffer: no launch of {} points to `{name}`; to override a buffer, give its name",
             document.path.display()
         );

@@ -143,7 +143,7 @@ impl<'a> Reader<'a> {
             ("expect", "NAME=VALUE, such as out=@want.npy"),
             ("save", "NAME=FILE"),
         );
-        Ok(Request {
+        let mut request = Request {
             named: self.named.into(),
             launch_file: self.document.map(|document| document.path.clone()),
             launches,
@@ -178,7 +178,9 @@ impl<'a> Reader<'a> {
                     .then_some(|done, total| progress::draw(done, total, "groups")),
             },
             notes: Vec::new(),
-        })
+        };
+        request.checks_recorded &= request.changed_inputs().is_empty();
+        Ok(request)
     }
 
     fn launch(

@@ -47,6 +47,28 @@ pub struct Request {
     pub notes: Vec<String>,
 }
 
+impl Request {
+    /// The recorded buffer that this one of `buffers` gives other contents, if it names one.
+    pub fn replaced_by<'a>(&self, buffer: &'a str) -> Option<&'a str> {
+        let (name, _) = buffer.split_once(':')?;
+        self.recorded
+            .as_ref()?
+            .keys
+            .has_buffer(name)
+            .then_some(name)
+    }
+
+    /// The recording's buffers and variables that get other contents, after which its result says nothing.
+    pub fn changed_inputs(&self) -> Vec<&str> {
+        let buffers = self.buffers.iter().filter_map(|it| self.replaced_by(it));
+        let globals = self.launches.iter().flat_map(|it| &it.globals);
+        let is_recorded =
+            |name: &&str| (self.recorded.as_ref()).is_some_and(|it| it.has_variable(name));
+        let variables = globals.map(|(name, _)| &**name).filter(is_recorded);
+        buffers.chain(variables).collect()
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct LaunchRequest {
     pub file: PathBuf,

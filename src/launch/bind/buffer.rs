@@ -40,6 +40,8 @@ pub struct RecordedBuffer {
     pub address: u64,
     /// Nothing gave it a type, so it is bytes, to which no tolerance applies.
     pub is_raw: bool,
+    /// It starts with the user's contents, not the recording's.
+    pub is_replaced: bool,
     /// Set if it should end as it did in this recording.
     pub reference: Option<Arc<Recorded>>,
     /// Its recorded contents, while results that they hold already are spoilt in [`Buffer::array`].
@@ -106,16 +108,32 @@ impl Buffer {
         (self.recorded.as_ref()).is_some_and(|it| changes.may_touch(it.address, self.array.bytes()))
     }
 
+    /// Makes a recorded buffer start with the user's contents.
+    pub fn replace(&mut self, array: Arc<Array>) {
+        self.array = array;
+        if let Some(recorded) = &mut self.recorded {
+            (recorded.is_raw, recorded.is_replaced) = (false, true);
+        }
+    }
+
+    pub fn is_replaced(&self) -> bool {
+        self.recorded.as_ref().is_some_and(|it| it.is_replaced)
+    }
+
     pub fn is_spoilt(&self) -> bool {
         (self.recorded.as_ref()).is_some_and(|it| it.unspoilt.is_some())
     }
 
-    /// Makes it start with these changes to the recording's contents, unless it starts as poison.
+    /// Makes it start with these changes to the recording's contents, unless it starts with others.
     pub fn spoil(&mut self, recorded: &Recorded, spoils: &[Arc<Changes>]) -> Result<()> {
         let mut data = vec![recorded.before.clone()];
         data.extend(spoils.iter().filter(|it| self.is_touched_by(it)).cloned());
         let is_wanted = data.len() > 1 && !self.array.is_poisoned();
-        if let Some(own) = self.recorded.as_mut().filter(|_| is_wanted) {
+        if let Some(own) = self
+            .recorded
+            .as_mut()
+            .filter(|it| is_wanted && !it.is_replaced)
+        {
             let (element, shape) = (self.array.element, self.array.shape.clone());
             let spoilt = Array::recorded(element, shape, data, own.address)?;
             own.unspoilt = Some(std::mem::replace(&mut self.array, spoilt.into()));

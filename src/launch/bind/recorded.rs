@@ -5,7 +5,7 @@
 
 use super::buffer::{Buffer, RecordedBuffer, position};
 use super::kernel::{KernelFile, Selected};
-use super::syntax::{Arrays, shape_and_type};
+use super::syntax::{Arrays, Parser, shape_and_type};
 use super::typecheck;
 use crate::arch::Vendor;
 use crate::backends::Region;
@@ -13,6 +13,7 @@ use crate::backends::amd::statics::{Layout, named_range};
 use crate::data::{Array, ElementType, shape_text};
 use crate::fail;
 use crate::image::{Image, demangle};
+use crate::launch::blob::RuntimeBuffers;
 use crate::launch::file::{Memory, Recorded, Variable};
 use crate::launch::openmp;
 use crate::launch::request::Request;
@@ -20,6 +21,7 @@ use crate::text::{counted, some_of};
 use anyhow::{Context, Result, bail, ensure};
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
+use std::sync::Arc;
 
 /// What a buffer's bytes are taken for. With no shape it reaches as far as it can.
 #[derive(Clone)]
@@ -41,6 +43,8 @@ struct Cutter<'a> {
     arrays: &'a mut Arrays,
     /// Those of `--view` that are still to be applied.
     views: HashMap<&'a str, View>,
+    /// The contents from `--buffer` that are still to be applied. Each is a view too.
+    inputs: HashMap<String, Arc<Array>>,
     /// By address: the types that the kernels' parameters point to.
     declared: HashMap<u64, ElementType>,
     /// For the buffers that have no type otherwise.
@@ -81,7 +85,10 @@ pub fn buffers(
             (cutter.buffers).extend(main.iter().filter(is_memory).map(Buffer::as_input));
             cutter.names = cutter.buffers.iter().map(|it| it.name.clone()).collect();
         }
-        None => cutter.cut_all()?,
+        None => {
+            cutter.take_inputs(request)?;
+            cutter.cut_all()?
+        }
     }
     let (mut originals, mut listed) = (HashMap::new(), HashMap::new());
     for (step, variable) in variables(request, kernels) {
@@ -107,6 +114,11 @@ pub fn buffers(
         bail!(
             "--view: the recording has no buffer named `{name}`, or another view covers it; its buffers are {}",
             some_of(&names, ", ")
+        );
+    }
+    if let Some(name) = cutter.inputs.keys().min() {
+        bail!(
+            "--buffer: `{name}` lies within the shape that is given to the buffer ahead of it; shorten that"
         );
     }
     for name in request.poisons.iter().filter(|_| main.is_none()) {
@@ -220,6 +232,7 @@ impl<'a> Cutter<'a> {
             recorded,
             arrays,
             views: HashMap::new(),
+            inputs: HashMap::new(),
             declared: HashMap::new(),
             default: None,
             poisons: &[],
@@ -249,9 +262,31 @@ impl<'a> Cutter<'a> {
         Ok(())
     }
 
+    fn take_inputs(&mut self, request: &Request) -> Result<()> {
+        let mut parser = Parser {
+            arrays: self.arrays,
+            runtime_buffers: &mut RuntimeBuffers::default(),
+            seed: request.seed,
+        };
+        let texts = (request.buffers.iter()).filter(|it| request.replaced_by(it).is_some());
+        // The streams of other buffers count up from 0.
+        for (text, stream) in texts.zip((0..u64::MAX).rev()) {
+            let parsed = parser.named_buffer(text, stream);
+            let (name, array) = parsed.with_context(|| format!("--buffer {text}"))?;
+            ensure!(
+                !self.inputs.contains_key(&name)
+                    && !self.views.contains_key(&*name)
+                    && !self.poisons.contains(&name),
+                "--buffer gives {name} its type and contents, and so does another --buffer, --view or --poison; give one"
+            );
+            self.inputs.insert(name, array);
+        }
+        Ok(())
+    }
+
     fn cut_all(&mut self) -> Result<()> {
         let mut all = self.recorded.keys.memory.iter().enumerate();
-        all.try_for_each(|(index, memory)| self.cut(memory, format!("memory{index}")))
+        all.try_for_each(|(index, memory)| self.cut(memory, Memory::name(index)))
     }
 
     /// `unnamed` is for the bytes ahead of the first named buffer.
@@ -296,10 +331,14 @@ impl<'a> Cutter<'a> {
             true => Array::poisoned(element, shape),
             false => Array::recorded(element, shape, vec![recorded.before.clone()], address),
         };
-        let array = self.arrays.get(key, make)?;
+        let input = self.inputs.remove(&name);
+        let is_replaced = input.is_some();
+        let array = input.map_or_else(|| self.arrays.get(key, make), Ok)?;
         ensure!(
             array.bytes() <= room,
-            "--view {name}: {described} has {} bytes, and the recorded memory ends {} after its start",
+            "{} {name}: {} has {} bytes, and the recorded memory ends {} after its start",
+            if is_replaced { "--buffer" } else { "--view" },
+            shape_text(&array.shape, array.element),
             array.bytes(),
             counted(room, "byte")
         );
@@ -311,7 +350,8 @@ impl<'a> Cutter<'a> {
         Ok(self.buffers.push_mut(Buffer {
             recorded: Some(RecordedBuffer {
                 address,
-                is_raw,
+                is_raw: is_raw && !is_replaced,
+                is_replaced,
                 reference: None,
                 unspoilt: None,
             }),

@@ -94,6 +94,17 @@ impl Parser<'_> {
         Ok(argument)
     }
 
+    /// The value of a `--buffer`.
+    pub fn named_buffer(&mut self, text: &str, stream: u64) -> Result<(String, Arc<Array>)> {
+        match self.parse(None, text, stream)? {
+            Argument::Buffer {
+                name: Some(name),
+                array,
+            } => Ok((name, array)),
+            _ => bail!("give a named buffer, such as table:256xu32=iota"),
+        }
+    }
+
     /// A scalar or a buffer. `head` is what precedes the `=`, and is empty for a bare `@FILE`.
     fn typed(
         &mut self,

@@ -170,7 +170,23 @@ impl Recorded {
     }
 }
 
+impl Recording {
+    /// Whether a buffer of this name begins in its memory, whatever the views are.
+    pub fn has_buffer(&self, name: &str) -> bool {
+        let has = |(index, memory): (usize, &Memory)| {
+            memory.buffers.contains_key(name)
+                || (name == Memory::name(index) && memory.buffers.values().all(|&at| at > 0))
+        };
+        self.memory.iter().enumerate().any(has)
+    }
+}
+
 impl Memory {
+    /// What the bytes ahead of the first named buffer are called, in the allocation at this position.
+    pub fn name(index: usize) -> String {
+        format!("memory{index}")
+    }
+
     pub fn region(&self) -> Region {
         Region {
             address: self.address.0,

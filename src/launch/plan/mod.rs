@@ -23,6 +23,7 @@ use crate::backends::{Attributes, Emulation, LoadedKernel, ModuleId};
 use crate::data::{Changes, Tolerance};
 use crate::fail;
 use crate::image::{ExecutionMode, Kernel, unqualified};
+use crate::text::some_of;
 use anyhow::Result;
 use constructors::Constructors;
 use geometry::Geometry;
@@ -117,7 +118,10 @@ impl Plan {
         }
         plan.notes.extend(lost);
         match main {
-            None => buffer::attach_outputs(&mut plan.buffers, request, arrays)?,
+            None => {
+                plan.notes.extend(changed_inputs(request));
+                buffer::attach_outputs(&mut plan.buffers, request, arrays)?
+            }
             Some(main) => {
                 let mut buffers = std::mem::take(&mut plan.buffers);
                 buffers.retain(|it| !it.is_offered || !plan.uses_of(it).is_empty());
@@ -401,6 +405,16 @@ impl Step {
         let recorded = words.filter_map(move |(at, word)| is_inside(word).then_some(at));
         recorded.chain(self.arguments.pointers_to(&buffer.name))
     }
+}
+
+fn changed_inputs(request: &Request) -> Option<String> {
+    let names = request.changed_inputs();
+    (!names.is_empty()).then(|| {
+        format!(
+            "with other contents in {}, the recorded result is not compared; --expect and --against still are",
+            some_of(&names, ", ")
+        )
+    })
 }
 
 fn add_triton_scratch(

@@ -378,3 +378,31 @@ fn a_result_in_a_variable_that_the_build_lacks_does_not_pass() {
         emulate(&format!("{line} --ignore total")).exits(0);
     }
 }
+
+#[test]
+fn a_recorded_buffer_may_get_other_contents() {
+    let folder = saxpy(RIGHT);
+    let line = format!("{} --buffer x:2xf32=10 --view y=4xf32", folder.at(""));
+    emulate(&line)
+        .exits(0)
+        .says("with other contents in x")
+        .says("no result was checked");
+    // The rest of x is as recorded.
+    emulate(&format!("{line} --expect y=21,21,7,9")).exits(0);
+    let copy = folder.write("copy.hsaco", fs::read("examples/saxpy.hsaco").unwrap());
+    emulate(&format!("{line} --against {copy} --expect y=21,21,7,9"))
+        .exits(0)
+        .says("both sides agree");
+    emulate(&line.replace("2xf32", "13xf32"))
+        .exits(2)
+        .says("--buffer x: 13xf32 has 52 bytes");
+    emulate(&format!("{line} --view x=f32"))
+        .exits(2)
+        .says("give one");
+    emulate(&format!(
+        "{} --buffer x:8xf32=0 --buffer y:4xf32=0",
+        folder.at("")
+    ))
+    .exits(2)
+    .says("`y` lies within");
+}

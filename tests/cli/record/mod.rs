@@ -110,6 +110,20 @@ fn a_launch_replays_on_the_driver_and_in_the_emulator() {
 }
 
 #[test]
+fn a_recorded_variable_may_get_another_value() {
+    let desk = Desk::new();
+    desk.record("-k scale", "add=2 factor=3 scale").exits(0);
+    for device in ["cuda", "emu"] {
+        let flags = format!("-d {device} --global factor=u32=10");
+        assert_eq!(desk.replayed(&flags), [20, 650]);
+        assert_eq!(
+            desk.replayed(&format!("{flags} --buffer arg0:64xu32=7")),
+            [70, 70]
+        );
+    }
+}
+
+#[test]
 fn every_route_to_the_driver_is_seen() {
     let routes = [
         "linked",

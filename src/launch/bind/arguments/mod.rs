@@ -100,7 +100,8 @@ impl Call {
             (bound, pending) = call.bind_all(parser, (launch, device), selected, params)?;
         }
         call.passed.end = call.buffers.len();
-        for text in request.buffers.iter().filter(|_| position == 0) {
+        let is_new = |text: &&String| position == 0 && request.replaced_by(text).is_none();
+        for text in request.buffers.iter().filter(is_new) {
             (call.add_extra(parser, text)).with_context(|| format!("--buffer {text}"))?;
         }
         for (symbol, text) in &launch.globals {
@@ -311,13 +312,7 @@ impl Call {
     }
 
     fn add_extra(&mut self, parser: &mut Parser, text: &str) -> Result<()> {
-        let Argument::Buffer {
-            name: Some(name),
-            array,
-        } = parser.parse(None, text, self.stream())?
-        else {
-            bail!("give a named buffer, such as table:256xu32=iota");
-        };
+        let (name, array) = parser.named_buffer(text, self.stream())?;
         self.add(Buffer::new(name, array)).map(drop)
     }
 

@@ -34,17 +34,24 @@ impl Call {
             let listed = if names.is_empty() { "none" } else { &listed };
             bail!("the image has no device variable of that name; it has {listed}");
         };
-        let is_set = self.variables.iter().any(|(name, _)| name == variable.name);
+        let is_recorded =
+            |it: &Buffer| it.recorded.is_some() && it.symbol.as_deref() == Some(variable.name);
+        let recorded = self.buffers.iter().position(is_recorded);
+        // Ahead of the first launch, numbers become what the recorded variable starts with.
+        let replaced = recorded.filter(|_| self.position == 0);
+        let is_set = self.variables.iter().any(|(name, _)| name == variable.name)
+            || replaced.is_some_and(|at| self.buffers[at].is_replaced());
         ensure!(!is_set, "it is set twice; give one value");
         let argument = match parser.parse(Some(symbol), text, self.stream())? {
             Argument::TensorMap(request) => Argument::ByValue(Blob::tensor_map(request)),
             argument => argument,
         };
-        let is_recorded =
-            |it: &Buffer| it.recorded.is_some() && it.symbol.as_deref() == Some(variable.name);
-        let is_plain_write = !is_last || self.buffers.iter().any(is_recorded);
         let mut as_buffer = |array: Arc<Array>| {
-            if is_plain_write {
+            if let Some(at) = replaced {
+                self.buffers[at].replace(array.clone());
+                return Ok(array.bytes());
+            }
+            if !is_last || recorded.is_some() {
                 self.variables
                     .push((variable.name.into(), by_value(&array)?));
                 return Ok(array.bytes());
