@@ -18,6 +18,8 @@ The kernel's arguments in order. Hidden, OpenMP and Triton ones are filled in.
   w:@in.npz:layers.0.weight         another tensor of the file
   4096xbf16=@w.bin                  raw bytes, whose count must match
   null  ptr=x+64  shared=1024       a pointer; an OpenCL __local argument
+  ptrs=a,b+64,null                  a table of pointers in device memory
+  tensormap=a,box=64x64             a tensor map over a buffer, for NVIDIA's TMA
   struct=f32=1.5,ptr=x  bytes=@p    by value, in C layout
 
 Types: i8 to i64, u8 to u64, f16, bf16, f32, f64, bool, f8e4m3, f8e5m2 and their fnuz forms.

@@ -260,7 +260,13 @@ pub fn attach_outputs(
         let expected = arrays.get(key, || {
             Array::expected(name, &buffer.array, value, request.seed, stream as u64)
         });
-        buffer.expected = Some(expected.with_context(|| format!("--expect {name}"))?);
+        let origin = match buffer.is_raw() {
+            true => format!(
+                "--expect {name}, which is bytes until --view {name}=SHAPExTYPE gives it a type"
+            ),
+            false => format!("--expect {name}"),
+        };
+        buffer.expected = Some(expected.context(origin)?);
     }
     mark_ignored(buffers, request).context("--ignore")?;
     for buffer in buffers

@@ -83,6 +83,9 @@ fn a_tolerance_needs_a_type() {
         .exits(1)
         .says("y differs from the recording")
         .says("--view y=TYPE");
+    emulate(&format!("{dir} --expect y=1.5"))
+        .exits(2)
+        .says("--view y=");
     // The bytes differ by less than this.
     emulate(&format!("{dir} --atol 255")).exits(1);
     emulate(&format!("{dir} --view f32 --rtol 1e-3"))
