@@ -60,7 +60,7 @@ impl Destination {
     }
 
     /// False for a folder that is missing or empty. One with anything else in it is an error.
-    fn holds_recording(&self) -> Result<bool> {
+    pub fn holds_recording(&self) -> Result<bool> {
         ensure!(!self.folder.is_symlink(), "it is a link that leads nowhere");
         ensure!(
             self.folder.is_dir() || !self.folder.exists(),

@@ -254,7 +254,10 @@ impl Server {
                     true => "during the launch".into(),
                     false => format!("after {taken} of the {count} launches that --count asks for"),
                 };
-                if program.is_interruption() {
+                // An interruption leaves no half of a launch, and destroys no earlier recording.
+                let is_kept =
+                    !capture.is_cut_short() && matches!(destination.holds_recording(), Ok(false));
+                if program.is_interruption() && !is_kept {
                     Err(ErrorKind::Interrupted.error(format!("a signal ended the program {when}")))
                 } else {
                     summary.notes.push(format!("the program ended {when}"));

@@ -38,6 +38,14 @@ fn an_old_recording_stays_until_a_new_one_is_whole() {
 }
 
 #[test]
+fn an_interruption_keeps_the_launches_so_far_if_they_replace_nothing() {
+    let desk = Desk::new();
+    desk.record("--count 9", "add=1 add=2 raise=15")
+        .complains("after 2 of the 9 launches");
+    assert_eq!(desk.replayed(""), [3, 66]);
+}
+
+#[test]
 fn a_place_that_holds_something_else_is_refused_before_the_program_starts() {
     let desk = Desk::new();
     desk.record("", "add=1").exits(0);
