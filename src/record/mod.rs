@@ -20,6 +20,7 @@ mod replay;
 mod roster;
 mod server;
 mod shared;
+mod sigpipe;
 mod summary;
 #[path = "../../shim/wire.rs"]
 mod wire;

@@ -1,6 +1,7 @@
 //! Starts the program with the shim in it, passes signals on to it, and ends as it did.
 
 use super::protocol::SOCKET_VARIABLE;
+use super::sigpipe;
 use crate::signals::not_ignored;
 use crate::watchdog::leave;
 use anyhow::{Context, Result};
@@ -71,6 +72,7 @@ impl Supervisor {
             .args(&words[1..])
             .stdout(output)
             .env(SOCKET_VARIABLE, socket);
+        sigpipe::pass_on(&mut command);
         // A library that the user preloads stays first, and finds the shim in place of the driver.
         append(&mut command, "LD_PRELOAD", ":", shim);
         // ROCr calls into the tools that are named here. With a profiler registered it does so only on request.

@@ -1,7 +1,7 @@
 //! The recorded program runs as it would alone.
 
 use super::{Desk, listed};
-use crate::support::finish;
+use crate::support::{build_dir, finish};
 use serde_json::json;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
@@ -58,6 +58,17 @@ fn a_signal_to_the_recorder_reaches_the_program() {
         (ended.status.signal(), &report["program"]["signal"]),
         (Some(15), &json!(15))
     );
+}
+
+#[test]
+fn the_program_inherits_what_was_to_become_of_sigpipe() {
+    let offload = build_dir().join("offload");
+    for (trap, expected) in [("trap '' PIPE", "alive\n"), (":", "")] {
+        let script =
+            format!("{trap}; {offload:?} record --list -- sh -c 'kill -PIPE $$; echo alive'");
+        let ended = finish(std::process::Command::new("sh").args(["-c", &script]));
+        assert_eq!(ended.stdout, expected);
+    }
 }
 
 #[test]
