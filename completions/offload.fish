@@ -52,7 +52,7 @@ complete -c offload -n "__fish_offload_using_subcommand run" -l dyn-shared -d 'D
 complete -c offload -n "__fish_offload_using_subcommand run" -l cluster -d 'Groups per cluster (NVIDIA sm_90 and later)' -r
 complete -c offload -n "__fish_offload_using_subcommand run" -l stack -d 'Stack per thread, beyond the kernel\'s fixed private memory [default: LIBOMPTARGET_STACK_SIZE for OpenMP, else 16KiB for an AMD kernel that is marked as needing one, and the driver\'s on NVIDIA]' -r
 complete -c offload -n "__fish_offload_using_subcommand run" -l jobs -d 'Host threads for the emulator and for data; 1 is deterministic [default: every core]' -r
-complete -c offload -n "__fish_offload_using_subcommand run" -l buffer -d 'A named buffer that is no argument, for ptr=NAME to point to' -r
+complete -c offload -n "__fish_offload_using_subcommand run" -l buffer -d 'A named buffer that is no argument, for ptr=NAME to point to. Or new contents for a launch file\'s or a recording\'s buffer of that name' -r
 complete -c offload -n "__fish_offload_using_subcommand run" -l global -d 'Set a device variable to a value written as an argument is' -r
 complete -c offload -n "__fish_offload_using_subcommand run" -l seed -d 'The seed of the normal and uniform fills [default: 0]' -r
 complete -c offload -n "__fish_offload_using_subcommand run" -l view -d 'Take a recorded buffer\'s bytes as a type, such as arg2=bf16 or arg2=64x64xf32. A type alone is for all that have none' -r
@@ -120,7 +120,7 @@ complete -c offload -n "__fish_offload_using_subcommand bench" -l dyn-shared -d 
 complete -c offload -n "__fish_offload_using_subcommand bench" -l cluster -d 'Groups per cluster (NVIDIA sm_90 and later)' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l stack -d 'Stack per thread, beyond the kernel\'s fixed private memory [default: LIBOMPTARGET_STACK_SIZE for OpenMP, else 16KiB for an AMD kernel that is marked as needing one, and the driver\'s on NVIDIA]' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l jobs -d 'Host threads for the emulator and for data; 1 is deterministic [default: every core]' -r
-complete -c offload -n "__fish_offload_using_subcommand bench" -l buffer -d 'A named buffer that is no argument, for ptr=NAME to point to' -r
+complete -c offload -n "__fish_offload_using_subcommand bench" -l buffer -d 'A named buffer that is no argument, for ptr=NAME to point to. Or new contents for a launch file\'s or a recording\'s buffer of that name' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l global -d 'Set a device variable to a value written as an argument is' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l seed -d 'The seed of the normal and uniform fills [default: 0]' -r
 complete -c offload -n "__fish_offload_using_subcommand bench" -l view -d 'Take a recorded buffer\'s bytes as a type, such as arg2=bf16 or arg2=64x64xf32. A type alone is for all that have none' -r
@@ -203,7 +203,7 @@ complete -c offload-run -l dyn-shared -d 'Dynamic shared memory per group: 256, 
 complete -c offload-run -l cluster -d 'Groups per cluster (NVIDIA sm_90 and later)' -r
 complete -c offload-run -l stack -d 'Stack per thread, beyond the kernel\'s fixed private memory [default: LIBOMPTARGET_STACK_SIZE for OpenMP, else 16KiB for an AMD kernel that is marked as needing one, and the driver\'s on NVIDIA]' -r
 complete -c offload-run -l jobs -d 'Host threads for the emulator and for data; 1 is deterministic [default: every core]' -r
-complete -c offload-run -l buffer -d 'A named buffer that is no argument, for ptr=NAME to point to' -r
+complete -c offload-run -l buffer -d 'A named buffer that is no argument, for ptr=NAME to point to. Or new contents for a launch file\'s or a recording\'s buffer of that name' -r
 complete -c offload-run -l global -d 'Set a device variable to a value written as an argument is' -r
 complete -c offload-run -l seed -d 'The seed of the normal and uniform fills [default: 0]' -r
 complete -c offload-run -l view -d 'Take a recorded buffer\'s bytes as a type, such as arg2=bf16 or arg2=64x64xf32. A type alone is for all that have none' -r
