@@ -186,6 +186,8 @@ message! {
         Maps,
         /// `Vec<Span>`: the allocations that hold any of these addresses, which are in order.
         Allocations(addresses: Vec<u64>),
+        /// `Vec<Span>`: the allocations of the device's own memory that begin in this range, in order.
+        AllocationsIn(range: Span),
         /// `Vec<Option<Span>>`: where each of these variables of the kernel's module is.
         Variables(names: Vec<String>),
         /// `()`, once the bytes are at the start of the window.

@@ -27,10 +27,26 @@ pub trait Held {
     fn image(&mut self) -> Result<Vec<u8>, String>;
     /// The whole allocation that holds an address, if the device can reach it.
     fn allocation(&mut self, address: u64) -> Option<Span>;
+    /// As [`Self::allocation`], but never the host memory in which a runtime keeps its signals and queues.
+    fn device_allocation(&mut self, address: u64) -> Option<Span> {
+        self.allocation(address)
+    }
     fn variable(&mut self, name: &str) -> Option<Span>;
     fn read(&mut self, address: u64, into: &mut [u8]) -> Result<(), String>;
     /// Launches, and waits for the end. It is called at most once.
     fn run(&mut self) -> Result<(), String>;
+}
+
+/// No driver lists its allocations, so this asks at each address where one could begin.
+fn allocations_in(held: &mut dyn Held, range: Span) -> Vec<Span> {
+    const ALIGNMENT: u64 = 256;
+    let (mut found, mut address) = (Vec::new(), range.address.next_multiple_of(ALIGNMENT));
+    while address < range.end() {
+        let allocation = held.device_allocation(address);
+        found.extend(allocation.filter(|it| range.holds(it.address)));
+        address = (allocation.map_or(0, Span::end).max(address + 1)).next_multiple_of(ALIGNMENT);
+    }
+    found
 }
 
 pub struct Recorder {
@@ -150,6 +166,7 @@ impl Recorder {
                 }
                 send(socket, &Ok(found))
             }
+            Question::AllocationsIn(range) => send(socket, &Ok(allocations_in(held, range))),
             Question::Variables(names) => {
                 let spans = Vec::from_iter(names.iter().map(|name| held.variable(name)));
                 send(socket, &Ok(spans))

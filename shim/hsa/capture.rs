@@ -214,6 +214,12 @@ impl Held for Offered<'_> {
         (self.reader.allocation(address)).filter(|span| !span.holds(code.address))
     }
 
+    fn device_allocation(&mut self, address: u64) -> Option<Span> {
+        self.reader
+            .is_on_gpu(address)
+            .then(|| self.allocation(address))?
+    }
+
     /// The runtime lists no `static` variable, so the recorder finds them all from [`Dispatch::code`].
     fn variable(&mut self, _: &str) -> Option<Span> {
         None

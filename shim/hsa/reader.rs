@@ -1,6 +1,6 @@
 //! Finds the allocation that holds an address, and reads it.
 
-use super::api::{SUCCESS, api, checked};
+use super::api::{SUCCESS, Status, api, checked};
 use super::memory::{LOCKED, MANAGED, MAPPED, RELEASES};
 use super::signal::Signal;
 use crate::protocol::Span;
@@ -19,6 +19,24 @@ pub struct PointerInfo {
     address: u64,
     _host_address: u64,
     bytes: u64,
+    _user_data: u64,
+    owner: u64,
+}
+
+impl PointerInfo {
+    const POOL: u32 = 1;
+    const GRAPHICS: u32 = 3;
+    const IPC: u32 = 4;
+
+    fn of(address: u64) -> (Status, Self) {
+        let mut info = Self {
+            size: size_of::<Self>() as u32,
+            ..Self::default()
+        };
+        // SAFETY: any address may be asked about, and no list of agents is asked for.
+        let status = unsafe { (api().pointer_info)(address, &mut info, 0, 0, 0) };
+        (status, info)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -55,30 +73,29 @@ impl Reader {
         self.find(address).map(|(span, _)| span)
     }
 
-    fn find(&mut self, address: u64) -> Option<(Span, Home)> {
-        const POOL: u32 = 1;
-        const GRAPHICS: u32 = 3;
-        const IPC: u32 = 4;
+    /// Whether the address lies in one of this GPU's pools.
+    pub fn is_on_gpu(&self, address: u64) -> bool {
+        let (status, info) = PointerInfo::of(address);
+        status == SUCCESS && info.kind == PointerInfo::POOL && info.owner == self.agent
+    }
 
+    fn find(&mut self, address: u64) -> Option<(Span, Home)> {
         let after = (self.listed).partition_point(|(span, _)| span.address <= address);
         let listed = self.listed[..after].last().copied();
         let listed = listed.filter(|(span, _)| span.holds(address));
         if let Some((_, Home::Mapped)) = listed {
             return listed;
         }
-        let mut info = PointerInfo {
-            size: size_of::<PointerInfo>() as u32,
-            ..PointerInfo::default()
-        };
-        // SAFETY: any address may be asked about, and no list of agents is asked for.
-        let status = unsafe { (api().pointer_info)(address, &mut info, 0, 0, 0) };
+        let (status, info) = PointerInfo::of(address);
         let span = Span {
             address: info.address,
             bytes: info.bytes,
         };
-        self.has_met_foreign |= [GRAPHICS, IPC].contains(&info.kind);
+        self.has_met_foreign |= [PointerInfo::GRAPHICS, PointerInfo::IPC].contains(&info.kind);
         match info.kind {
-            POOL if status == SUCCESS && span.holds(address) => Some((span, Home::Pool)),
+            PointerInfo::POOL if status == SUCCESS && span.holds(address) => {
+                Some((span, Home::Pool))
+            }
             _ => listed,
         }
     }

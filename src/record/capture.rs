@@ -2,6 +2,7 @@
 
 use super::destination::{Destination, bytes_in};
 use super::memory::Memory;
+use super::offset::Pointers;
 use super::peer::Peer;
 use super::protocol::{Launch, Question, Span};
 use super::summary::{Recording, TakenLaunch};
@@ -80,10 +81,13 @@ impl Capture {
         if let Some(param) = hsa::rebuilt_param(&module.image, kernel) {
             recorded.params[param].clear();
         }
+        let pointers = Pointers::of(&launch, kernel, &recorded.params);
         let place = (&mut self.writer, self.launches.len());
-        let reached = self
-            .memory
-            .reach(peer, (&launch.arguments, &module.variables), place)?;
+        let reached = self.memory.reach(
+            peer,
+            (&launch.arguments, &pointers, &module.variables),
+            place,
+        )?;
         self.suspects.extend(launch.suspects.iter().cloned());
         self.suspects
             .extend(loose_pointers(kernel, &recorded.params, &self.memory));
@@ -222,6 +226,7 @@ fn loose_pointers(kernel: &Kernel, values: &[Vec<u8>], memory: &Memory) -> Vec<S
                 .is_ok_and(is_loose)
     });
     Vec::from_iter(loose.map(|(index, _)| {
-        format!("parameter {index} points to memory that the driver did not allocate, such as the host's own")
+        format!("parameter {index} points into no allocation of the driver's: to the host's own memory, or below its array \
+             by more than `record` follows")
     }))
 }

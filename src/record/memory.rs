@@ -3,6 +3,7 @@
 //! Any word of the arguments, of a variable or of memory found so far may be a pointer. The driver says whether it
 //! lies in an allocation, and the whole allocation is then taken, since nothing tells how much of it a kernel uses.
 
+use super::offset::Pointers;
 use super::peer::Peer;
 use super::pointers::Mapped;
 use super::protocol::{Question, Span};
@@ -107,10 +108,12 @@ impl Memory {
         earlier.take_while(move |area| area.span.end() > span.address)
     }
 
+    fn area_at(&self, address: u64) -> Option<&Area> {
+        self.overlapping(Span { address, bytes: 1 }).next()
+    }
+
     pub fn holds(&self, address: u64) -> bool {
-        self.overlapping(Span { address, bytes: 1 })
-            .next()
-            .is_some()
+        self.area_at(address).is_some()
     }
 
     fn insert(&mut self, span: Span, variable: Option<(String, String)>) {
@@ -195,7 +198,7 @@ impl Memory {
     pub fn reach(
         &mut self,
         peer: &Peer,
-        (arguments, variables): (&[u8], &[Span]),
+        (arguments, pointers, variables): (&[u8], &Pointers, &[Span]),
         (writer, position): (&mut RecordingWriter, usize),
     ) -> Result<Reached> {
         let maps: String = peer.ask(Question::Maps)?;
@@ -213,6 +216,11 @@ impl Memory {
         let loose = words.into_iter().filter(|&word| !search.memory.holds(word));
         search.follow(loose.map(|word| word - 1).collect(), u64::MAX)?;
         search.memory.check_size(&maps)?;
+        for &pointer in &pointers.addresses {
+            if let Some(last) = search.follow_upward(pointer, pointers, &mapped)? {
+                writer.add_reach(pointer, last);
+            }
+        }
 
         while let Some(address) = search.unread.pop_front() {
             let area = search.memory.area(address);
@@ -295,12 +303,32 @@ impl Search<'_> {
             .extend(addresses.filter(|&address| self.reached.insert(address)));
     }
 
+    /// Takes the arrays that an argument may point below, and gives the address of the last.
+    fn follow_upward(
+        &mut self,
+        pointer: u64,
+        pointers: &Pointers,
+        mapped: &Mapped,
+    ) -> Result<Option<u64>> {
+        if self
+            .memory
+            .area_at(pointer)
+            .is_some_and(|area| area.variable.is_some())
+        {
+            return Ok(None);
+        }
+        let arrays = pointers.arrays_above(pointer, self.peer, mapped)?;
+        let starts = Vec::from_iter(arrays.iter().map(|it| it.address));
+        self.follow(starts.clone(), self.memory.max_bytes)?;
+        Ok(starts.into_iter().rfind(|&start| self.memory.holds(start)))
+    }
+
     /// Takes the allocations that the words point into, as far as all memory stays within `max_bytes`. A word in
     /// memory may be left over from an earlier use, so the replay gets to show whether one that is left out matters.
     fn follow(&mut self, mut words: Vec<u64>, max_bytes: u64) -> Result<()> {
         words.sort_unstable();
         words.retain(|&address| {
-            let area = self.memory.overlapping(Span { address, bytes: 1 }).next();
+            let area = self.memory.area_at(address);
             match area.map(|area| (area.span, area.variable.is_some())) {
                 Some((span, true)) => {
                     self.take(span);

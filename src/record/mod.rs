@@ -9,6 +9,7 @@ mod destination;
 mod hsa;
 mod image;
 mod memory;
+mod offset;
 mod peer;
 mod pointers;
 mod preload;

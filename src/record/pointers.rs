@@ -16,6 +16,11 @@ impl Mapped {
         Self(ranges.filter(is_likely).collect())
     }
 
+    pub fn overlaps(&self, span: Span) -> bool {
+        let next = self.0.partition_point(|it| it.end() <= span.address);
+        self.0.get(next).is_some_and(|it| it.address < span.end())
+    }
+
     /// The words that lie in a mapped range, or at the end of one.
     pub fn pointers_in(&self, bytes: &[u8]) -> Vec<u64> {
         let mapped = &self.0[..];

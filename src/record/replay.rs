@@ -69,8 +69,8 @@ pub fn replay(supervisor: &mut Supervisor, recording: &Recording, options: &Opti
             "the result may depend on the order of the threads, as with atomics, or on work in another stream".into(),
         ),
         (_, Status::Fault) => possible_causes.push(
-            "the kernel may follow a pointer that is hidden or packed, use memory from another kernel's `malloc`, \
-             or call a function through a stored pointer"
+            "the kernel may follow a pointer that is hidden or packed, or one far below its array as for an array \
+             section, use memory from another kernel's `malloc`, or call a function through a stored pointer"
                 .into(),
         ),
         (_, Status::Timeout) => possible_causes.push("the kernel may wait for the host or for another kernel".into()),

@@ -124,7 +124,8 @@ static const struct Code {
 } CODES[] = {
     {"add", add, {8, 4}},  {"add_one", add_one, {8}}, {"scale", scale, {8}},
     {"gather", gather, {8}}, {"unpack", unpack, {9}},   {"unmask", unmask, {8, 8}},
-    {"pick", pick, {8, 8}},  {"wait_for_host", wait_for_host, {8}},
+    {"pick", pick, {8, 8}},  {"from_one", from_one, {8, 8}},
+    {"wait_for_host", wait_for_host, {8}},
 };
 
 // Also a library's kernel, which then has a function as its twin.
@@ -246,6 +247,7 @@ static void run_kernel(Node *node) {
         return;
     }
     void *pointer = function == unmask ? (void *)~(size_t)words[1] : words[0];
+    if (function == from_one) pointer = (unsigned *)pointer + 1;
     if (function != unpack && cuMemGetAddressRange_v2(&start, &bytes, pointer)) sticky_error = ILLEGAL_ADDRESS;
     for (THREAD = 0; THREAD < node->kernel.grid[0] * node->kernel.block[0] && !sticky_error; THREAD++)
         if (function == unpack) unpack(*(struct Packed *)words);

@@ -23,6 +23,7 @@ KERNEL void gather(unsigned **rows) { rows[0][THREAD] += rows[1][THREAD] + remot
 KERNEL void unpack(struct Packed packed) { packed.data[THREAD] += packed.tag; }
 KERNEL void unmask(unsigned *x, unsigned long masked) { x[THREAD] += ((unsigned *)~masked)[THREAD]; }
 KERNEL void pick(unsigned *index, unsigned *x) { x[THREAD] = index[index[1] - 1] + THREAD; }
+KERNEL void from_one(unsigned *x, unsigned long flag) { x[THREAD + 1] += flag != 0; }
 KERNEL void wait_for_host(volatile unsigned *flag) {
     while (!flag[0]) {
     }

@@ -112,6 +112,7 @@ static void take_step(char *step, const char *value) {
     STEP("fault") launch("add_one", &(void *){(void *)8}, NULL);
     STEP("unmask") launch("unmask", &x, &(size_t){~(size_t)numbers(256)});
     STEP("pick") launch("pick", &(void *){numbers(256)}, &x);
+    STEP("from_one") launch("from_one", &(void *){x - 1}, &(void *){numbers(2 << 20) - 1});
     STEP("graph") graph(value);
     STEP("unpack") {
         char packed[9] = {5};

@@ -55,6 +55,7 @@ pub fn trials() -> Vec<Trial> {
         (of_hip.iter()).flat_map(|&(name, body)| needing(name, ("libamdhip64", has_hip), body)),
     );
     trials.extend(needing("openmp_regions_replay", omp, regions));
+    trials.extend(needing("openmp_array_sections_replay", omp, sections));
     trials.extend(needing(
         "openmp_keeps_its_device_environment",
         omp,
@@ -342,6 +343,26 @@ fn regions(recorder: &Recorder) {
         assert_eq!(summary["recording"]["launches"][0]["dyn_shared"], 256);
         recorder.replays(buffer, values);
     }
+}
+
+/// Two arrays of 4 KiB lie side by side, so the second one's pointer falls into the first, at its start, or below both.
+fn sections(recorder: &Recorder) {
+    let record = |first: u32| {
+        let program = format!("tests/fixtures/openmp/section-gfx90a.host {first}");
+        recorder
+            .record("OMP_TARGET_OFFLOAD=mandatory", "", &program)
+            .reports("1123")
+    };
+    for first in [1, 1024, 1_000_000] {
+        record(first)
+            .exits(0)
+            .complains("8.0 KiB of device memory")
+            .complains("matched bit for bit");
+        recorder.run("-d emu --check").exits(0);
+    }
+    record(10_000_000)
+        .complains("replay: FAILED")
+        .complains("far below its array");
 }
 
 /// The program runs on the second of two GPUs. The emulator is the only device, and still gives 1 of 2.

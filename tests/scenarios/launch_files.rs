@@ -67,7 +67,7 @@ pub fn floats(values: &[f32]) -> Vec<u8> {
 
 /// Where a program's memory might have been, and where no device can put it.
 pub const USUAL: u64 = 0x7e3a_0020_0000;
-const UNREACHABLE: u64 = 1 << 56;
+pub const UNREACHABLE: u64 = 1 << 56;
 
 /// The first launch copies a table of pointers. The program then changes a value and the copy's last pointer. The
 /// second launch follows a variable to the copy, and gathers what that points to.

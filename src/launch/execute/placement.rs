@@ -86,10 +86,9 @@ pub fn allocate_in_place(device: &mut dyn Device, memory: &[&Memory]) -> Result<
 }
 
 /// The part of `span` that is nearer to `memory[index]` than to its neighbours there.
-pub fn share_of(span: Region, memory: &[&Memory], index: usize) -> Region {
-    let own = memory[index].region();
-    let neighbour =
-        |index: usize| Some(memory.get(index)?.region()).filter(|it| span.contains(*it));
+pub fn share_of(span: Region, memory: &[Region], index: usize) -> Region {
+    let own = memory[index];
+    let neighbour = |index: usize| memory.get(index).copied().filter(|it| span.contains(*it));
     let address =
         neighbour(index.wrapping_sub(1)).map_or(span.address, |it| it.end().midpoint(own.address));
     let end = neighbour(index + 1).map_or(span.end(), |it| own.end().midpoint(it.address));
@@ -111,19 +110,23 @@ pub fn label(memory: &Memory) -> String {
 
 impl Placement {
     /// Each list has the recorded regions, with the addresses at which they lie on the device.
-    /// `code` is for whole images, whose functions and constants may be pointed to.
+    /// `code` is for whole images, whose functions and constants may be pointed to. `reaches` has the arguments
+    /// that point below their arrays, as regions of no bytes.
     pub fn new(
         memory: Vec<(Region, u64)>,
         variables: Vec<(Region, u64)>,
         code: Vec<(Region, u64)>,
+        mut reaches: Vec<(Region, u64)>,
     ) -> Self {
         let has_moved_memory = memory.iter().any(|(from, to)| from.address != *to);
         let data = [memory, variables].concat();
         let is_apart =
             |(part, _): &&(Region, u64)| !code.iter().any(|(all, _)| all.contains(*part));
+        let whole = Vec::from_iter(data.iter().filter(is_apart).chain(&code).copied());
+        reaches.retain(|(pointer, _)| !whole.iter().any(|(region, _)| region.contains(*pointer)));
         Self {
             has_moved_memory,
-            to_device: Moves::new(data.iter().filter(is_apart).chain(&code).copied()),
+            to_device: Moves::new(whole.into_iter().chain(reaches)),
             data,
             with_pointers: BTreeSet::new(),
         }

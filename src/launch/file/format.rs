@@ -118,6 +118,8 @@ pub struct Recording {
     pub checksums: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub memory: Vec<Memory>,
+    #[serde(default, rename = "reach", skip_serializing_if = "Vec::is_empty")]
+    pub reaches: Vec<Reach>,
     #[serde(default, rename = "variable", skip_serializing_if = "Vec::is_empty")]
     pub variables: Vec<Variable>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -146,6 +148,16 @@ pub struct Memory {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub buffers: BTreeMap<String, u64>,
 }
+
+/// From an argument that may point below its array, to the start of the last allocation that could be that array.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Reach {
+    pub address: Address,
+    pub bytes: u64,
+}
+
+pub const MAX_REACH_BYTES: u64 = 16 << 20;
 
 /// A device variable of the image in `file`.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -8,7 +8,7 @@ mod writer;
 
 pub use crate::backends::Attributes;
 pub use document::{Document, FILE_NAME};
-pub use format::{Launch, LaunchFile, Memory, Source, Variable, launch_prefix};
-pub use recorded::{DEFAULT_MAX_BYTES, Recorded};
+pub use format::{Launch, LaunchFile, MAX_REACH_BYTES, Memory, Source, Variable, launch_prefix};
+pub use recorded::{Block, DEFAULT_MAX_BYTES, Recorded};
 pub use value::{Pairs, Value, Values};
 pub use writer::{RecordedLaunch, RecordingWriter};

@@ -1,7 +1,7 @@
 //! Opens a recording's data, and checks that its addresses and names make sense.
 
 use super::document::Document;
-use super::format::{Code, Memory, Recording, Variable};
+use super::format::{Code, MAX_REACH_BYTES, Memory, Recording, Variable};
 use super::value::Value;
 use crate::arch::Target;
 use crate::backends::Region;
@@ -22,6 +22,10 @@ const MAX_PARTS: usize = 16384;
 
 /// No processor has addresses beyond this, and sums below it cannot overflow.
 const END_OF_ADDRESSES: u64 = 1 << 57;
+
+/// A range that can move only in one piece, with its allocations. The end pointer of one may be the start of the next,
+/// and a pointer below its array must stay as far from it.
+pub type Block<'a> = (Region, &'a [Memory]);
 
 #[derive(Debug)]
 pub struct Recorded {
@@ -142,6 +146,29 @@ impl Recorded {
         self.keys.memory.iter().map(Memory::region).collect()
     }
 
+    /// By rising address.
+    pub fn blocks(&self) -> Vec<Block<'_>> {
+        let reaches = self.keys.reaches.iter().map(|it| Region {
+            address: it.address.0,
+            bytes: it.bytes,
+        });
+        let mut blocks = Vec::from_iter(reaches.chain(self.regions()));
+        blocks.sort_by_key(|it| it.address);
+        blocks.dedup_by(|next, kept| {
+            let touches = next.address <= kept.end();
+            if touches {
+                kept.bytes = kept.end().max(next.end()) - kept.address;
+            }
+            touches
+        });
+        let memory = &self.keys.memory;
+        let below = |address| memory.partition_point(|it| it.address.0 < address);
+        let filled = blocks
+            .into_iter()
+            .map(|it| (it, &memory[below(it.address)..below(it.end())]));
+        filled.filter(|(_, memory)| !memory.is_empty()).collect()
+    }
+
     /// Those of all memory and variables, by rising address.
     pub fn all_regions(&self) -> Vec<Region> {
         all_regions(&self.keys)
@@ -240,7 +267,7 @@ fn check_covered(changes: &Changes, regions: &[Region]) -> Result<()> {
 /// Gives the address of each named buffer.
 fn check(keys: &Recording) -> Result<HashMap<String, u64>> {
     let names: usize = keys.memory.iter().map(|it| it.buffers.len()).sum();
-    let parts = keys.memory.len() + keys.variables.len() + names;
+    let parts = keys.memory.len() + keys.variables.len() + keys.reaches.len() + names;
     ensure!(
         parts <= MAX_PARTS,
         "it has {parts} allocations, variables and buffers, and the limit is {MAX_PARTS}"
@@ -255,6 +282,15 @@ fn check(keys: &Recording) -> Result<HashMap<String, u64>> {
         );
         ensure!(address >= reached, "{} overlap other memory", what());
         reached = address + bytes;
+    }
+    for reach in &keys.reaches {
+        ensure!(
+            reach.bytes <= MAX_REACH_BYTES && reach.address.0 < END_OF_ADDRESSES,
+            "the reach at {:#x} has {}, and the limit is {} within a device's addresses",
+            reach.address.0,
+            binary_size(reach.bytes),
+            binary_size(MAX_REACH_BYTES)
+        );
     }
     let mut addresses = HashMap::new();
     for memory in &keys.memory {

@@ -2,7 +2,7 @@
 
 use super::document::FILE_NAME;
 use super::format::{
-    Code, FORMAT, Launch, LaunchFile, Memory, Recording, Source, Variable, launch_prefix,
+    Code, FORMAT, Launch, LaunchFile, Memory, Reach, Recording, Source, Variable, launch_prefix,
 };
 use super::recorded::index_checksum;
 use super::value::{Address, Value};
@@ -65,6 +65,7 @@ impl RecordingWriter {
                 source,
                 checksums: BTreeMap::new(),
                 memory: Vec::new(),
+                reaches: Vec::new(),
                 variables: Vec::new(),
                 code: Vec::new(),
             },
@@ -108,6 +109,16 @@ impl RecordingWriter {
                 bytes,
                 buffers: BTreeMap::new(),
             }),
+        }
+    }
+
+    /// Says that an argument may be meant for any allocation above it, up to the one that begins at `last`.
+    pub fn add_reach(&mut self, pointer: u64, last: u64) {
+        let (address, bytes) = (Address(pointer), last - pointer);
+        let reaches = &mut self.recording.reaches;
+        match reaches.iter_mut().find(|it| it.address == address) {
+            Some(known) => known.bytes = known.bytes.max(bytes),
+            None => reaches.push(Reach { address, bytes }),
         }
     }
 
@@ -178,8 +189,8 @@ impl RecordingWriter {
 
     /// Writes the launch file last, so that a folder without one is known to be unfinished.
     pub fn finish(mut self) -> Result<()> {
-        let memory = &mut self.recording.memory;
-        memory.sort_by_key(|memory| memory.address.0);
+        let recording = &mut self.recording;
+        recording.memory.sort_by_key(|memory| memory.address.0);
         let launches = (self.launches.iter().enumerate())
             .map(|(position, launch)| {
                 let has_writes = self.writes.contains_key(&position);
@@ -188,7 +199,7 @@ impl RecordingWriter {
                 Launch {
                     writes,
                     overwritten,
-                    ..keys_of(launch, position, memory)
+                    ..keys_of(launch, position, recording)
                 }
             })
             .collect();
@@ -220,11 +231,11 @@ fn create(folder: &Path, name: &str) -> Result<File> {
     (file.map_err(file_error)).with_context(|| format!("cannot create {}", path.display()))
 }
 
-fn keys_of(launch: &RecordedLaunch, position: usize, memory: &mut [Memory]) -> Launch {
+fn keys_of(launch: &RecordedLaunch, position: usize, recording: &mut Recording) -> Launch {
     let dimensions = |[x, y, z]: [u32; 3]| Value::new(format!("{x},{y},{z}"));
     let prefix = launch_prefix(position);
     let params = (launch.params.iter().enumerate())
-        .map(|(index, bytes)| param_text(bytes, &format!("{prefix}arg{index}"), memory));
+        .map(|(index, bytes)| param_text(bytes, &format!("{prefix}arg{index}"), recording));
     Launch {
         file: Some(Value::new(&launch.image)),
         kernel: Some(Value::new(&launch.kernel)),
@@ -240,8 +251,8 @@ fn keys_of(launch: &RecordedLaunch, position: usize, memory: &mut [Memory]) -> L
     }
 }
 
-/// Each word that points into `memory` begins a buffer, which is named after the first parameter that has the word.
-fn param_text(bytes: &[u8], label: &str, memory: &mut [Memory]) -> String {
+/// Each word that points into memory, or reaches some, begins a buffer, which is named after the first parameter that has the word.
+fn param_text(bytes: &[u8], label: &str, recording: &mut Recording) -> String {
     let mut text = String::new();
     for (index, word) in bytes.chunks(POINTER_BYTES).enumerate() {
         let name = match bytes.len() {
@@ -249,13 +260,33 @@ fn param_text(bytes: &[u8], label: &str, memory: &mut [Memory]) -> String {
             _ => format!("{label}_{}", index * POINTER_BYTES),
         };
         let address = word.try_into().ok().map(u64::from_le_bytes);
-        match address.and_then(|address| buffer_at(address, name, memory)) {
-            Some(name) => _ = write!(text, "ptr={name}"),
+        match address.and_then(|address| target_of(address, name, recording)) {
+            Some(target) => _ = write!(text, "ptr={target}"),
             None => word.iter().for_each(|byte| _ = write!(text, "{byte:02x}")),
         }
         text.push(' ');
     }
     text.trim_end().into()
+}
+
+/// `NAME`, or `NAME-BYTES` for a pointer below the next allocation.
+fn target_of(address: u64, new_name: String, recording: &mut Recording) -> Option<String> {
+    let memory = &mut recording.memory;
+    buffer_at(address, new_name.clone(), memory).or_else(|| {
+        let reach = recording
+            .reaches
+            .iter()
+            .find(|it| it.address.0 == address)?;
+        let start = memory
+            .iter()
+            .map(|it| it.address.0)
+            .find(|&start| start > address)?;
+        let distance = Some(start - address).filter(|&it| it <= reach.bytes)?;
+        Some(format!(
+            "{}-{distance}",
+            buffer_at(start, new_name, memory)?
+        ))
+    })
 }
 
 fn buffer_at(address: u64, new_name: String, memory: &mut [Memory]) -> Option<String> {

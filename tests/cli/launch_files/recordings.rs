@@ -1,7 +1,7 @@
 //! What can be done with a recording, and what is refused of one that comes from a stranger.
 
 use super::emulate;
-use crate::scenarios::launch_files::{Folder, USUAL, floats, words};
+use crate::scenarios::launch_files::{Folder, UNREACHABLE, USUAL, floats, words};
 use crate::scenarios::printed;
 use crate::scenarios::spoilt::repeated_copy;
 use crate::support::run;
@@ -408,4 +408,26 @@ fn a_recorded_buffer_may_get_other_contents() {
     ))
     .exits(2)
     .says("`y` lies within");
+}
+
+/// `write_range` stores 5 to 8 at elements 4 to 7 of its pointer, which span two allocations.
+#[test]
+fn neighbours_and_a_pointer_below_them_move_together() {
+    let (folder, [low, high]) = (Folder::new("hsaco"), [UNREACHABLE, UNREACHABLE + 8]);
+    folder.write_data("before.data", 4096, &[]);
+    let after = [(low, words(&[5 | 6 << 32])), (high, words(&[7 | 8 << 32]))];
+    folder.write_data("after.data", 4096, &after);
+    let text = format!(
+        "format = 1\n[[launch]]\nfile = 'kernels'\nkernel = 'write_range'\nblock = 8\n\
+         params = ['ptr=y-16', '04000000', '08000000']\n\
+         [recording]\nbefore = 'before.data'\nafter = 'after.data'\nsource = {{}}\n\
+         memory = [{{ address = '{low:#x}', bytes = 8, buffers.y = 0 }}, {{ address = '{high:#x}', bytes = 8 }}]\n\
+         reach = [{{ address = '{:#x}', bytes = 16 }}]",
+        low - 16
+    );
+    let file = folder.write("launch.toml", text);
+    let report = emulate(&format!("{file} --json")).exits(0).json();
+    assert_eq!(report["recording"]["at_recorded_addresses"], false);
+    folder.edit("bytes = 16", "bytes = 1099511627776");
+    emulate(&file).exits(2).says("the limit is 16 MiB");
 }

@@ -208,6 +208,16 @@ fn pointers_are_followed_through_memory_variables_and_packed_structures() {
 }
 
 #[test]
+fn a_pointer_below_an_allocation_takes_it_and_an_integer_does_not() {
+    let desk = Desk::new();
+    let report = desk.record("--json", "from_one").exits(0).json();
+    // x and the two variables.
+    assert_eq!(report["recording"]["memory_bytes"], 256 + 12);
+    assert_eq!(desk.replayed(""), [1, 64]);
+    assert_eq!(desk.replayed("-d emu --check"), [1, 64]);
+}
+
+#[test]
 fn an_allocation_larger_than_all_windows_is_read_whole() {
     let desk = Desk::new();
     desk.record("", "size=19 stripes add=1").exits(0);

@@ -9,6 +9,7 @@ use crate::launch::blob::Blob;
 use crate::launch::execute::guard::Guard;
 use crate::launch::execute::placement::{self, MOVE_UNIT, Placement};
 use crate::launch::execute::transfer;
+use crate::launch::file::{Block, Memory, Recorded};
 use crate::launch::plan::Step;
 use anyhow::Result;
 
@@ -72,42 +73,15 @@ impl Instance<'_> {
         let Some(recorded) = &plan.recorded else {
             return Ok(());
         };
-        // The recording's buffers come first, and cover its memory in order.
-        let starts = plan.buffers.iter().take_while(|it| it.symbol.is_none());
-        let starts: Vec<_> = starts
-            .map_while(|it| Some(it.recorded.as_ref()?.address))
-            .collect();
-        let (mut memory, mut unplaced) = (Vec::new(), Vec::new());
-        for allocation in &recorded.keys.memory {
-            let region = allocation.region();
-            let [first, end] = [region.address, region.end()]
-                .map(|address| starts.partition_point(|&start| start < address));
-            match (first..end).map(&shared).collect::<Option<Vec<_>>>() {
-                Some(parts) => memory.push((region, parts[0].address)),
-                None => unplaced.push(allocation),
-            }
-        }
-        let in_place = placement::allocate_in_place(device, &unplaced)?;
-        self.allocations.extend(&in_place);
-        for (index, allocation) in unplaced.iter().enumerate() {
-            let (region, label) = (allocation.region(), placement::label(allocation));
-            let (room, address) = match in_place.iter().find(|span| span.contains(region)) {
-                Some(&span) => (placement::share_of(span, &unplaced, index), region.address),
-                None => {
-                    let room =
-                        self.allocate_guarded(device, region.bytes + MOVE_UNIT, 1, &label)?;
-                    (
-                        room,
-                        room.address + region.address.wrapping_sub(room.address) % MOVE_UNIT,
-                    )
-                }
-            };
-            if let Some(guards) = &mut self.guards {
-                let guard =
-                    Guard::around_recorded(label, room, Region { address, ..region }, guards.len());
-                guards.push_mut(guard).write_pattern(device)?;
-            }
-            memory.push((region, address));
+        let (mut memory, mut reaches) = (Vec::new(), Vec::new());
+        for ((range, allocations), shift) in self.place_blocks(device, recorded, shared)? {
+            let placed = |region: Region| (region, region.address.wrapping_add(shift));
+            memory.extend(allocations.iter().map(|it| placed(it.region())));
+            let pointers = recorded.keys.reaches.iter().map(|it| Region {
+                address: it.address.0,
+                bytes: 0,
+            });
+            reaches.extend(pointers.filter(|&it| range.contains(it)).map(placed));
         }
         let mut variables = Vec::new();
         for (step, recorded) in &plan.recorded_variables {
@@ -122,8 +96,94 @@ impl Instance<'_> {
                 code.extend(first_byte.map(|found| (region, found.address)));
             }
         }
-        self.placement = Placement::new(memory, variables, code);
+        self.placement = Placement::new(memory, variables, code, reaches);
         Ok(())
+    }
+
+    /// Gives each of the recording's blocks with how far it has moved.
+    fn place_blocks<'r>(
+        &mut self,
+        device: &mut dyn Device,
+        recorded: &'r Recorded,
+        shared: impl Fn(usize) -> Option<Region>,
+    ) -> Result<Vec<(Block<'r>, u64)>> {
+        // The recording's buffers come first, and cover its memory in order.
+        let starts = self
+            .plan
+            .buffers
+            .iter()
+            .take_while(|it| it.symbol.is_none());
+        let starts = Vec::from_iter(starts.map_while(|it| Some(it.recorded.as_ref()?.address)));
+        let (mut placed, mut unplaced) = (Vec::new(), Vec::new());
+        for block @ (range, _) in recorded.blocks() {
+            let [first, end] = [range.address, range.end()]
+                .map(|address| starts.partition_point(|&start| start < address));
+            let shift_of = |at: usize| Some(shared(at)?.address.wrapping_sub(starts[at]));
+            match shift_of(first)
+                .filter(|&shift| (first..end).all(|at| shift_of(at) == Some(shift)))
+            {
+                Some(shift) => placed.push((block, shift)),
+                None => unplaced.push(block),
+            }
+        }
+        let memory = Vec::from_iter(unplaced.iter().flat_map(|(_, allocations)| *allocations));
+        let in_place = placement::allocate_in_place(device, &memory)?;
+        self.allocations.extend(&in_place);
+        let regions = Vec::from_iter(memory.iter().map(|it| it.region()));
+        for block @ (range, allocations) in unplaced {
+            let span_of = |it: &Memory| in_place.iter().find(|span| span.contains(it.region()));
+            let shift = match allocations.iter().map(span_of).collect::<Option<Vec<_>>>() {
+                Some(spans) => {
+                    let first = regions.partition_point(|it| it.address < range.address);
+                    for (index, &span) in (first..).zip(spans) {
+                        self.guard_recorded(device, memory[index], span, &regions, index)?;
+                    }
+                    0
+                }
+                None => self.move_block(device, (range, allocations))?,
+            };
+            placed.push((block, shift));
+        }
+        Ok(placed)
+    }
+
+    /// Allocates a block wherever the device likes, and says how far it has moved.
+    fn move_block(&mut self, device: &mut dyn Device, (range, allocations): Block) -> Result<u64> {
+        let label = match allocations {
+            [only] => placement::label(only),
+            _ => format!("{} with its neighbours", placement::label(&allocations[0])),
+        };
+        let room = self.allocate_guarded(device, range.bytes + MOVE_UNIT, 1, &label)?;
+        let address = room.address + range.address.wrapping_sub(room.address) % MOVE_UNIT;
+        let shift = address.wrapping_sub(range.address);
+        let moved = Vec::from_iter(allocations.iter().map(|it| Region {
+            address: it.address.0.wrapping_add(shift),
+            bytes: it.bytes,
+        }));
+        for (index, allocation) in allocations.iter().enumerate() {
+            self.guard_recorded(device, allocation, room, &moved, index)?;
+        }
+        Ok(shift)
+    }
+
+    /// Guards the share of `room` around an allocation that lies at `regions[index]`.
+    fn guard_recorded(
+        &mut self,
+        device: &mut dyn Device,
+        allocation: &Memory,
+        room: Region,
+        regions: &[Region],
+        index: usize,
+    ) -> Result<()> {
+        let Some(guards) = &mut self.guards else {
+            return Ok(());
+        };
+        let (label, share) = (
+            placement::label(allocation),
+            placement::share_of(room, regions, index),
+        );
+        let guard = Guard::around_recorded(label, share, regions[index], guards.len());
+        guards.push_mut(guard).write_pattern(device)
     }
 
     /// The step's argument block, with a recording's addresses made the device's.
