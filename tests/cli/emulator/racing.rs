@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 pub const RACY: &str = "tests/fixtures/emulator/racy.c";
 
 /// Each kernel, with the memory and the causes that its finding may name.
-const RACES: [(&str, &str, &[&str]); 24] = [
+const RACES: [(&str, &str, &[&str]); 25] = [
     ("increment", "out", &["unordered", "lost-update"]),
     ("volatile_neighbour", "work", &["unordered"]),
     ("volatile_increment", "out", &["unordered"]),
@@ -26,6 +26,7 @@ const RACES: [(&str, &str, &[&str]); 24] = [
     ("early_ticket", "work", &["unordered"]),
     ("late_write", "work", &["unordered"]),
     ("no_barrier", "", &["unordered"]),
+    ("early_maximum", "", &["unordered"]),
     ("overwritten", "", &["unordered"]),
     ("lanes_differ", "", &["conflicting-lanes"]),
     ("lanes_differ_globally", "out", &["conflicting-lanes"]),

@@ -58,6 +58,8 @@ pub struct Suspicion {
 pub enum Excuse {
     /// A plain read whose value an atomic operation confirms or corrects, as in a compare-and-swap loop.
     Guess(u64),
+    /// A plain read ahead of an atomic maximum or the like. It may decide whether that is needed, and is no result.
+    Guard(u64),
     /// A store that is meant to compete with others: an atomic one, or a vote in an election.
     Competes(u64),
 }
@@ -157,8 +159,10 @@ impl Inquiry {
     ) -> Verdict {
         let excuses = std::mem::take(&mut *lock(&self.excuses));
         let races = self.settle(ledger, &excuses);
-        let is_open =
-            |key: &Key| !is_guess(key, &excuses) && races.iter().all(|(_, it)| it.key != *key);
+        let is_open = |key: &Key| {
+            let is_excused = [Excuse::Guess, Excuse::Guard].map(|it| has_excuse(key, it, &excuses));
+            is_excused == [false; 2] && races.iter().all(|(_, it)| it.key != *key)
+        };
         let Suspicions {
             mut by_key, cut, ..
         } = std::mem::take(&mut *lock(&self.suspicions));
@@ -224,14 +228,18 @@ impl Inquiry {
     }
 }
 
-fn is_guess(key: &Key, excuses: &HashSet<Excuse>) -> bool {
-    (key.pcs.iter()).any(|&pc| excuses.contains(&Excuse::Guess(pc)))
+fn has_excuse(key: &Key, excuse: fn(u64) -> Excuse, excuses: &HashSet<Excuse>) -> bool {
+    (key.pcs.iter()).any(|&pc| excuses.contains(&excuse(pc)))
 }
 
 fn is_excused(incident: &Incident, excuses: &HashSet<Excuse>) -> bool {
     let Incident { key, finding, .. } = incident;
     let accesses = finding.details.get("accesses").and_then(|it| it.as_array());
     let only_writes = accesses.is_some_and(|verbs| verbs.iter().all(|verb| verb != "read"));
-    let competes = (key.pcs.iter()).any(|&pc| excuses.contains(&Excuse::Competes(pc)));
-    key.kind.is_race() && (is_guess(key, excuses) || only_writes && competes)
+    let only_decides = finding.details.get("use").is_some_and(|it| it == "branch");
+    let has = |excuse| has_excuse(key, excuse, excuses);
+    key.kind.is_race()
+        && (has(Excuse::Guess)
+            || only_decides && has(Excuse::Guard)
+            || only_writes && has(Excuse::Competes))
 }

@@ -12,7 +12,6 @@ mod footprints;
 mod history;
 mod openmp;
 
-use super::race_evidence::inquiry::Excuse;
 use super::race_evidence::report::Reporter;
 use super::race_evidence::touch::Touch;
 use crate::emulator::engine::access::Order;
@@ -81,8 +80,8 @@ impl SharedRaces {
         if kind == Kind::Read && reporter.is_watching() {
             reporter.watch(&Touch::of_shared(access), self.detector.barriers(wave));
         }
-        if let Some(read) = self.detector.follow(wave, kind, access.op, &access.span) {
-            reporter.excuse(Excuse::Guess(read));
+        if let Some(excuse) = self.detector.follow(wave, kind, access.op, &access.span) {
+            reporter.excuse(excuse);
         }
         if self.is_exact || matches!(access.op.order, Order::Asynchronous(_)) {
             self.is_exact = true;

@@ -16,8 +16,11 @@ fn is_access(instruction: &&Instruction) -> bool {
 impl Lowering<'_> {
     /// For the current instruction, which loads `to` from `address`.
     pub(super) fn purpose(&self, to: &[Operand], address: &Operand, order: Order) -> Purpose {
+        let mut registers = to.iter().filter_map(Operand::register);
+        let is_tested = registers.any(|id| self.function.flows.is_tested(id));
         let corrects = |next: &Instruction| {
-            ["cas", "min", "max"].iter().any(|it| next.has(it)) && next.operands.contains(address)
+            (next.has("cas") || is_tested && (next.has("min") || next.has("max")))
+                && next.operands.contains(address)
         };
         if self
             .later(NEAR)
@@ -29,8 +32,6 @@ impl Lowering<'_> {
         } else if !self.is_checked {
             return Purpose::Data;
         }
-        let mut registers = to.iter().filter_map(Operand::register);
-        let is_tested = registers.any(|id| self.function.flows.is_tested(id));
         match (order, to) {
             (Order::Atomic(_), _) => Purpose::Flag,
             // Code from before PTX had a memory model waits with loads that bypass the nearest cache.

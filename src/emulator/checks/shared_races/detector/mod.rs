@@ -12,6 +12,7 @@ use super::history::{AGENTS, Event, Kind, MAX_WAVES, Word};
 use super::openmp::Runtime;
 use crate::emulator::checks::fences::Fences;
 use crate::emulator::checks::gates::Gates;
+use crate::emulator::checks::race_evidence::inquiry::Excuse;
 use crate::emulator::checks::race_evidence::report::Reporter;
 use crate::emulator::checks::race_evidence::touch::Touch;
 use crate::emulator::engine::access::{Access, Order, Purpose, Transfer};
@@ -47,7 +48,7 @@ pub struct Detector {
     has_flags: bool,
     /// How many barriers each wave has signalled.
     barriers: [u32; MAX_WAVES],
-    /// Each wave's latest access if it was a plain read: its instruction and its span.
+    /// Each wave's latest access since its last barrier, if it was a plain read: its instruction and its span.
     previous: [Option<(u64, Range<u32>)>; MAX_WAVES],
 }
 
@@ -80,6 +81,7 @@ impl Detector {
         self.runtime.start_group();
         self.shadow.has_takers = false;
         self.barriers = [0; MAX_WAVES];
+        self.previous = Default::default();
         self.forget_fences();
     }
 
@@ -138,7 +140,7 @@ impl Detector {
         matches!(kind, Kind::Read | Kind::Atomic) || kind == Kind::Write && !self.shadow.has_takers
     }
 
-    /// Notes a wave's access. Gives the instruction of the read before it, if this corrects that one's guess.
+    /// Notes a wave's access. Gives the excuse of the read before it, if this corrects that one's guess.
     #[inline(always)]
     pub fn follow(
         &mut self,
@@ -146,12 +148,15 @@ impl Detector {
         kind: Kind,
         op: &Access,
         span: &Range<u32>,
-    ) -> Option<u64> {
+    ) -> Option<Excuse> {
         let latest = (kind == Kind::Read).then(|| (op.pc, span.clone()));
         let (pc, read) = std::mem::replace(&mut self.previous[wave % MAX_WAVES], latest)?;
-        let corrects =
-            matches!(op.transfer, Transfer::Atomic { atomic, .. } if atomic.is_idempotent);
-        (corrects && read.start < span.end && span.start < read.end).then_some(pc)
+        let excuse = match op.transfer {
+            Transfer::Atomic { atomic, .. } if atomic.exchanges => Excuse::Guess(pc),
+            Transfer::Atomic { atomic, .. } if atomic.is_idempotent => Excuse::Guard(pc),
+            _ => return None,
+        };
+        (read.start < span.end && span.start < read.end).then_some(excuse)
     }
 
     pub fn record(&mut self, access: &Deferred, offsets: &Row) {

@@ -62,6 +62,7 @@ impl Detector {
 
     pub fn arrive(&mut self, wave: usize) {
         self.clocks.arrive(wave);
+        self.previous[wave] = None;
         self.barriers[wave] = self.barriers[wave].wrapping_add(1);
     }
 
