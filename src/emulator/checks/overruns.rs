@@ -103,11 +103,13 @@ impl Overruns {
         for lane in lanes(reach.active) {
             let start = reach.offsets[lane];
             let own = widen(&(start..start + op.bytes));
-            let inside = overlap(&own, &widen(self.bounds(op, reach.is_shared, start)));
-            let starts_inside = inside.contains(&own.start);
-            if inside == own || starts_inside && op.may_overhang(own.start) {
+            let [inside, at_end] = [start, start + op.bytes - 1]
+                .map(|byte| overlap(&own, &widen(self.bounds(op, reach.is_shared, byte))));
+            let touches = !(inside.is_empty() && at_end.is_empty());
+            if inside == own || touches && op.may_overhang(own.start) {
                 continue;
             }
+            let starts_inside = inside.contains(&own.start);
             let named = op.stated.and_then(|stated| stated.variable);
             let incident = || incident(&self.declared, named, &reach, lane);
             let first = if starts_inside { inside.count() } else { 0 };

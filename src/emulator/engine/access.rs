@@ -101,11 +101,15 @@ impl Access {
         matches!(self.transfer, Transfer::Load { .. })
     }
 
-    /// True if the access is in bounds as long as its first byte is. Compilers turn an atomic
+    /// True if the access is in bounds as long as any of its bytes is. Compilers turn an atomic
     /// operation on a byte or a half into a load and an update of the aligned word around it.
     pub fn may_overhang(&self, address: u64) -> bool {
         let is_widened = match self.transfer {
-            Transfer::Load { purpose, .. } => self.stated.is_none() || purpose == Purpose::Guess,
+            Transfer::Load { purpose, .. } => {
+                self.stated.is_none()
+                    || purpose == Purpose::Guess
+                    || matches!(self.order, Order::Atomic(_) | Order::Volatile)
+            }
             Transfer::Store { .. } => false,
             Transfer::Atomic { atomic, .. } => atomic.serves_parts,
         };
