@@ -17,6 +17,7 @@ use crate::emulator::engine::synchronisation::{Gate, Synchronisation};
 use crate::emulator::engine::tally::Tally;
 use crate::emulator::engine::wave::sgpr;
 use crate::finding::{Finding, FindingKind};
+use foldhash::HashMap;
 use std::sync::Arc;
 
 const KIND: FindingKind = FindingKind::BarrierDivergence;
@@ -33,7 +34,7 @@ struct First {
 enum Sign {
     /// They have written shared memory, and a barrier orders the accesses only of those that come.
     Shares,
-    /// They have made a store that the others make after the barrier.
+    /// They have made a store that the others make after the barrier, or run code between it and a later one.
     Bypasses,
     /// They have left a loop by its only way out, in an earlier round than the others.
     LeavesLoop,
@@ -81,6 +82,8 @@ pub struct Divergence {
     ending: u32,
     /// Threads whose last store, at the instruction of `first`, may yet prove to lie after the barrier.
     suspected: Vec<Absence>,
+    /// What the program has said of a barrier, by the one before it.
+    gone_round: HashMap<(Option<u64>, u64), bool>,
     tally: Tally,
 }
 
@@ -103,6 +106,7 @@ impl Divergence {
             waves: vec![Wave::default(); dispatch.waves_per_group()],
             ending: 0,
             suspected: Vec::new(),
+            gone_round: HashMap::default(),
             tally: Tally::default(),
         }
     }
@@ -152,8 +156,14 @@ impl Divergence {
         let barriers = &self.declared.barriers;
         let has_looped =
             self.previous >= Some(barrier.pc) && barriers.in_plain_loops.contains(&barrier.pc);
-        let of_all =
-            (has_looped.then_some(Sign::LeavesLoop)).or(barriers.are_bare.then_some(Sign::IsBare));
+        let ask = |&(last, missed): &_| barriers.is_gone_round.iter().any(|it| it(last, missed));
+        let known = self.gone_round.entry((self.previous, barrier.pc));
+        let signs = [
+            (has_looped, Sign::LeavesLoop),
+            (barriers.are_bare, Sign::IsBare),
+            (*known.or_insert_with_key(ask), Sign::Bypasses),
+        ];
+        let of_all = (signs.into_iter()).find_map(|(holds, sign)| holds.then_some(sign));
         for wave in lanes(self.ending) {
             let Wave {
                 ended,

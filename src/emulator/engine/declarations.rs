@@ -45,7 +45,12 @@ pub struct Barriers {
     pub are_bare: bool,
     /// The addresses of those that lie in loops, each of which has only one way out.
     pub in_plain_loops: Vec<u64>,
+    pub is_gone_round: Option<Box<GoneRound>>,
 }
+
+/// For the address of the last barrier that some threads came to, if any, and that of one that they then missed:
+/// whether they can only have ended by way of code that lies between the missed one and a later one.
+pub type GoneRound = dyn Fn(Option<u64>, u64) -> bool + Send + Sync;
 
 /// Its registers have numbers of their own, counted from 0.
 pub enum ProductStep {

@@ -4,20 +4,81 @@ use crate::emulator::engine::declarations::Barriers;
 use crate::emulator::ptx::program::{Function, Program};
 use crate::emulator::ptx::syntax::{Instruction, Operand};
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 impl Program {
-    pub(super) fn barriers(&self) -> Barriers {
-        let functions = self.functions.iter();
+    pub(super) fn barriers(self: &Arc<Self>) -> Barriers {
+        let (functions, program) = (self.functions.iter(), self.clone());
         Barriers {
             are_bare: self.functions[0].is_bare(),
             in_plain_loops: functions
                 .flat_map(Function::barriers_in_plain_loops)
                 .collect(),
+            is_gone_round: Some(Box::new(move |last, missed| {
+                program.is_gone_round(last, missed) == Some(true)
+            })),
         }
+    }
+
+    /// See [`GoneRound`](crate::emulator::engine::declarations::GoneRound). `None` unless both lie in one function.
+    fn is_gone_round(&self, last: Option<u64>, missed: u64) -> Option<bool> {
+        let (function, missed) = self.at(missed)?;
+        let (own, index) = self.at(last.unwrap_or(0))?;
+        let start = index + usize::from(last.is_some());
+        (own.start == function.start).then(|| !function.can_end(start, function.between(missed)))
     }
 }
 
+/// True for `__syncthreads` and its forms with a result.
+fn is_of_group(instruction: &Instruction) -> bool {
+    let is_aligned = instruction.name() == "bar" || instruction.has("aligned");
+    let operands = if instruction.has("red") { 3 } else { 1 };
+    matches!(instruction.name(), "bar" | "barrier")
+        && is_aligned
+        && !(instruction.has("warp") || instruction.has("cluster"))
+        && instruction.operands.len() == operands
+}
+
 impl Function {
+    fn successors(&self, index: usize) -> impl Iterator<Item = usize> {
+        let instruction = &self.code[index];
+        let next = Some(index + 1).filter(|&next| instruction.runs_on() && next < self.code.len());
+        instruction.targets().chain(next)
+    }
+
+    /// For each instruction, whether it lies on a way from this barrier to another. Branches back do not count,
+    /// since an optimiser may send a return from a loop through the loop's end.
+    fn between(&self, barrier: usize) -> Vec<bool> {
+        let ahead = |index| self.successors(index).filter(move |&next| next > index);
+        let mut is_on_way = vec![false; self.code.len()];
+        for index in barrier..self.code.len() {
+            if index == barrier || is_on_way[index] {
+                ahead(index).for_each(|next| is_on_way[next] = true);
+            }
+        }
+        for index in (barrier..self.code.len()).rev() {
+            is_on_way[index] = is_on_way[index]
+                && (is_of_group(&self.code[index]) || ahead(index).any(|next| is_on_way[next]));
+        }
+        is_on_way
+    }
+
+    /// Whether a thread can get from `start` to a return, past no barrier and no instruction that `is_barred`.
+    fn can_end(&self, start: usize, mut is_barred: Vec<bool>) -> bool {
+        let mut pending = Vec::from_iter((start < self.code.len()).then_some(start));
+        while let Some(index) = pending.pop() {
+            let instruction = &self.code[index];
+            let is_passed = is_of_group(instruction) && instruction.guard.is_none();
+            if std::mem::replace(&mut is_barred[index], true) || is_passed {
+                continue;
+            } else if instruction.name() == "ret" {
+                return true;
+            }
+            pending.extend(self.successors(index));
+        }
+        false
+    }
+
     /// See [`Barriers::are_bare`].
     fn is_bare(&self) -> bool {
         let is_tested = |it: &Instruction| it.writes(|id| self.flows.is_tested(id));
