@@ -83,13 +83,14 @@ fn their_twins_are_clean() {
 }
 
 /// Each kernel is clean and leaves the number that its line gives, or has the finding that it names.
-fn hold_to_their_lines(name: &str, least: usize) {
+fn hold_to_their_lines(build: &str, least: usize) {
+    let name = build.trim_end_matches("-G");
     let all = cases(&read(&format!("{name}.cu")));
     assert!(all.len() >= least);
     for case in all {
         let saved = tempfile::NamedTempFile::new().unwrap();
         let flags = format!("{} --save out={}", case.geometry, saved.path().display());
-        let finished = run(&format!("{FIXTURES}/{name}.ptx"), &case.kernel, &flags);
+        let finished = run(&format!("{FIXTURES}/{build}.ptx"), &case.kernel, &flags);
         let Ok(expected) = case.expected.parse::<i32>() else {
             finished.exits(1).reports(&case.expected);
             continue;
@@ -108,6 +109,12 @@ fn usual_idioms_are_clean_and_right() {
 #[test]
 fn a_branch_that_only_chooses_values_is_held_to_what_becomes_of_them() {
     hold_to_their_lines("unoptimised", 7);
+}
+
+#[test]
+fn atomics_volatiles_and_barriers_get_one_verdict_at_any_level() {
+    hold_to_their_lines("levels", 13);
+    hold_to_their_lines("levels-G", 13);
 }
 
 #[test]

@@ -2,7 +2,8 @@
 
 use super::{Lowering, PARTS};
 use crate::emulator::engine::access::{Order, Purpose};
-use crate::emulator::ptx::syntax::{Instruction, Operand};
+use crate::emulator::ptx::syntax::{Instruction, Operand, RegisterId};
+use std::collections::HashSet;
 
 /// How far after a load its value is followed, and how far the end of a loop that waits is looked for.
 const NEAR: usize = 64;
@@ -11,6 +12,26 @@ const FAR: usize = 256;
 fn is_access(instruction: &&Instruction) -> bool {
     let name = instruction.name();
     matches!(name, "ld" | "st" | "atom" | "red" | "bar" | "barrier")
+}
+
+/// Whether a register's value follows from what an earlier round of a loop has left in registers or in memory.
+fn moves(body: &[Instruction], register: RegisterId) -> bool {
+    let mut moving = HashSet::new();
+    for instruction in body {
+        instruction.each_register(|id, is_written| moving.extend(is_written.then_some(id)));
+    }
+    let is_stored = |address: Option<&Operand>| {
+        (body.iter()).any(|it| it.name() == "st" && it.operands.first() == address)
+    };
+    for instruction in body {
+        let mut follows = instruction.name() == "ld" && is_stored(instruction.operands.get(1));
+        instruction.each_register(|id, is_written| match (is_written, follows) {
+            (false, _) => follows |= moving.contains(&id),
+            (true, true) => _ = moving.insert(id),
+            (true, false) => _ = moving.remove(&id),
+        });
+    }
+    moving.contains(&register)
 }
 
 impl Lowering<'_> {
@@ -81,7 +102,7 @@ impl Lowering<'_> {
             }
         }
         // Unoptimised code works the address out again in each round.
-        is_fixed |= self.launch.module.is_debug;
+        is_fixed |= self.launch.module.is_debug && base.is_some_and(|it| !moves(body, it));
         (is_fixed || !stores).then_some(is_fixed)
     }
 
