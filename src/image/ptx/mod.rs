@@ -16,10 +16,10 @@ use std::collections::{HashMap, HashSet};
 use tokens::Tokens;
 use variable::Variable;
 
-/// True when the first thing after blank lines and comments is `.version`.
+/// True when the first thing after blank lines and comments is `.version`, or the `.target` of a file that lacks it.
 pub fn is_ptx(text: &[u8]) -> bool {
     let start = &text[..text.len().min(limits::PTX_PREAMBLE_BYTES)];
-    Tokens::new(start).next() == Some(".version")
+    matches!(Tokens::new(start).next(), Some(".version" | ".target"))
 }
 
 pub fn header_target(text: &[u8]) -> Option<Target> {

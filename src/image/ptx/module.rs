@@ -88,7 +88,9 @@ pub fn header(tokens: &mut Tokens) -> Result<Header> {
 
 pub fn parse(text: &[u8]) -> Result<Module<'_>> {
     let mut tokens = Tokens::new(text);
-    let header = header(&mut tokens)?;
+    let line_at = |rest: &[u8]| format!("line {}", line_of(text, text.len() - rest.len()));
+    let start = tokens.rest();
+    let header = header(&mut tokens).with_context(|| line_at(start))?;
     let mut module = Module {
         version: header.version,
         target: header.target,
@@ -102,8 +104,7 @@ pub fn parse(text: &[u8]) -> Result<Module<'_>> {
         stray: None,
     };
     while let start @ [_, ..] = tokens.rest() {
-        (module.read_directive(&mut tokens))
-            .with_context(|| format!("line {}", line_of(text, text.len() - start.len())))?;
+        (module.read_directive(&mut tokens)).with_context(|| line_at(start))?;
         let count = module.functions.len().max(module.variables.len());
         limits::check_count(count, "functions or variables")?;
     }

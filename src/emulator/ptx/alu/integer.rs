@@ -158,7 +158,7 @@ fn multiply(cx: &mut Lowering, ty: Ty) -> Lowered {
     let result = match (part, ty.bits()) {
         (Part::Wide, 16) => Ty::B32,
         (Part::Wide, 32) => Ty::B64,
-        (Part::Wide, _) => return refuse(ty),
+        (Part::Wide, _) => return malformed("needs factors of 16 or 32 bits"),
         _ => ty,
     };
     if cx.name == "mul" {

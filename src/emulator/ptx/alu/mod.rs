@@ -25,11 +25,26 @@ pub use atomic::{Adder, OPERATIONS, atomic, atomic_named};
 pub use float::{canonical, rounding, with_payload};
 pub use integer::sum;
 
-use super::lower::{Lowered, Lowering, Refusal, unsupported};
+use super::lower::{Lowered, Lowering, Refusal, malformed, unsupported};
 use super::syntax::{Instruction, Operand};
 use super::types::Ty;
 
+/// Up to this processor the emulator has every modifier of arithmetic, so one that is left over is none.
+const LAST_COMPLETE_SM: u32 = 90;
+
 pub fn lower(cx: &mut Lowering) -> Lowered {
+    lower_by_name(cx)?;
+    let module = cx.launch.module;
+    match cx.take(Some) {
+        Some(left) if module.is_newer || module.sm > LAST_COMPLETE_SM => {
+            unsupported(format!("`.{left}`"))
+        }
+        Some(left) => malformed(format!("cannot have `.{left}`")),
+        None => Ok(()),
+    }
+}
+
+fn lower_by_name(cx: &mut Lowering) -> Lowered {
     let name = cx.name;
     let family: fn(&mut Lowering, Ty) -> Lowered = match name {
         "cvt" if cx.instruction.has("rs") => return unsupported("`.rs`"),

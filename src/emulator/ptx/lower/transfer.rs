@@ -55,6 +55,9 @@ pub fn lower(cx: &mut Lowering) -> Lowered {
         consistency: cx.consistency(matches!(cx.name, "atom" | "red")),
         operands,
     };
+    if common.space == Space::Constant && !matches!(cx.name, "ld" | "ldu") {
+        return malformed("cannot write to constant memory");
+    }
     if let (Order::Atomic(scope), true) = (common.consistency.order, common.consistency.releases) {
         cx.announce_fence(scope);
     }

@@ -17,6 +17,9 @@ fn a_malformed_instruction_is_refused_with_its_line() {
         ("mul.lo.u32 r0, r1, 1.5;", "not of the type `.u32`"),
         ("shl.b32 r0, h, 1;", "cannot hold a `.b32`"),
         ("add.u33 r0, r1, r1;", "lacks a type"),
+        ("add.rq.f32 r0, r1, r1;", "cannot have `.rq`"),
+        (".reg .b64 d; mul.wide.u64 d, d, d;", "16 or 32 bits"),
+        ("st.const.u32 [r0], r1;", "cannot write to constant memory"),
         ("mov.u32 r0, 1\nret;", "`ret` stands where `;` belongs"),
         ("sqrt.rn.f32 r0, 2;", "floating-point constant"),
         ("@r0 ret;", "no predicate"),
@@ -110,6 +113,21 @@ fn a_malformed_declaration_is_refused_with_its_line() {
         let refused = run_text(text, "--block 1").exits(2);
         refused.complains("line 4").complains(problem);
     }
+}
+
+#[test]
+fn a_missing_version_is_refused_with_its_line() {
+    let text = kernel_with("ret;").replace(".version 8.0", "// A comment.");
+    let refused = run_text(text, "--block 1").exits(2);
+    refused.complains("line 2").complains("`.version`");
+}
+
+#[test]
+fn an_unknown_modifier_for_a_newer_processor_stops_the_run_by_name() {
+    let text = kernel_with("add.rq.f32 r0, r1, r1;").replace("8.0", "8.8");
+    run_text(text.replace("sm_80", "sm_100"), "--block 1")
+        .exits(3)
+        .reports("with `.rq`");
 }
 
 #[test]
