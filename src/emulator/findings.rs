@@ -56,6 +56,26 @@ impl Sites<'_> {
         }
     }
 
+    /// The same for a fault. An overrun of all shared or private memory gets the variable that it started from.
+    fn fault(&self, reported: &Reported) -> Finding {
+        let mut finding = self.finding(reported);
+        let is_shared = match finding.kind {
+            FindingKind::SharedOutOfBounds => true,
+            FindingKind::PrivateOutOfBounds => false,
+            _ => return finding,
+        };
+        if let Some(declared) = self.dispatch.frontend.declarations()
+            && let Some((number, address)) = reported.incident.variable.zip(finding.address)
+            && let Some(variable) = declared.variables.get(usize::from(number))
+            && variable.is_shared == is_shared
+            && let Some((what, _)) = finding.message.clone().split_once(": ")
+        {
+            let place = variable.locate_overrun(address as u32, &mut finding);
+            finding.message = format!("{what}: {place}");
+        }
+        finding
+    }
+
     /// The fault, where the waves stand, and then what the checks found.
     pub fn conclude(&self, run: Run, excuses_static_shared: bool) -> Completion {
         let (ending, mut ledger) = (run.ending, run.ledger);
@@ -74,7 +94,7 @@ impl Sites<'_> {
         }));
         completion
             .findings
-            .extend(ledger.fault.map(|fault| self.finding(&fault)));
+            .extend(ledger.fault.map(|fault| self.fault(&fault)));
         for (mut findings, noun) in [
             (hangs, "places of waves"),
             (self.merge(&checks), "findings"),

@@ -11,6 +11,10 @@ pub fn finding(crowd: &Crowd, memory: &dyn Memory) -> Finding {
         Doing::Polling(polled) => ("polling", polling(polled, memory)),
         Doing::Looping => ("looping", hang("in a loop")),
         Doing::Running => ("running", hang("still running")),
+        Doing::AtGate(awaited) => {
+            let why = (awaited.explain)(awaited.state);
+            ("barrier", hang(format!("waiting at a barrier: {why}")))
+        }
         Doing::AtBarrier => ("barrier", hang("waiting at a barrier")),
     };
     let (waves, groups) = (counted(crowd.waves, "wave"), counted(crowd.groups, "group"));

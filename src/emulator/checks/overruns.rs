@@ -137,12 +137,7 @@ fn incident(declared: &Declarations, named: Option<u16>, reach: &Reach, lane: us
     let own = own.filter(|(_, it)| it.is_shared == reach.is_shared);
     let mut finding = Finding::new(kind(reach.is_shared), "").with_detail("bytes", op.bytes);
     let place = match own.min_by_key(distance) {
-        Some((_, variable)) => {
-            let size = variable.bytes.len() as u64;
-            finding = finding.with_detail("allowed", size);
-            let place = variable.locate(address.into(), &mut finding);
-            format!("{place}, which has {}", counted(size, "byte"))
-        }
+        Some((_, variable)) => variable.locate_overrun(address, &mut finding),
         None => "no variable lies there".to_owned(),
     };
     finding.address = Some(address.into());

@@ -3,6 +3,7 @@
 use super::instruction::Use;
 use super::row::RowId;
 use crate::finding::Finding;
+use crate::text::counted;
 use std::ops::Range;
 
 /// A program that has these also states the orders of its accesses, and the scopes of its fences.
@@ -107,6 +108,14 @@ impl Variable {
         (finding.details).insert("variable".to_owned(), self.name.as_str().into());
         finding.details.insert("offset".to_owned(), offset.into());
         format!("offset {offset} in `{}`", self.name)
+    }
+
+    /// The same with its size, for an address that lies outside it. One below 0 has wrapped round.
+    pub fn locate_overrun(&self, address: u32, finding: &mut Finding) -> String {
+        let size = self.bytes.len() as u64;
+        (finding.details).insert("allowed".to_owned(), size.into());
+        let place = self.locate(address as i32 as u64, finding);
+        format!("{place}, which has {}", counted(size, "byte"))
     }
 }
 

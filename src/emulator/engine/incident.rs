@@ -12,6 +12,8 @@ pub struct Incident {
     pub other_group: Option<u64>,
     /// Where the value that was read came to matter, in the group that reports this.
     pub used: Option<Actor>,
+    /// For a fault: the [variable](super::access::Stated::variable) that the address is made from.
+    pub variable: Option<u16>,
     pub key: Key,
     /// How many times a thread did it.
     pub count: u64,
@@ -64,6 +66,7 @@ impl Incident {
             other: None,
             other_group: None,
             used: None,
+            variable: None,
             count: 1,
         })
     }

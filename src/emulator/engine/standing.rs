@@ -1,6 +1,7 @@
 //! Where the waves of a stopped launch stand, grouped by place.
 
 use super::incident::Actor;
+use super::spaces::Awaited;
 use std::collections::BTreeMap;
 
 /// One wave's place.
@@ -10,8 +11,10 @@ pub struct Stand {
     pub at: Actor,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub enum Doing {
+    /// The place is a test of a barrier in memory that keeps failing.
+    AtGate(Awaited),
     /// The place is a read of one address that it repeats.
     Polling(Polled),
     /// The place is the branch that closes its loop.
@@ -47,6 +50,7 @@ impl Doing {
     fn rank(self) -> u8 {
         match self {
             Self::Polling(_) => 0,
+            Self::AtGate(_) => 4,
             Self::Looping => 1,
             Self::Running => 2,
             Self::AtBarrier => 3,

@@ -5,6 +5,7 @@ use super::program::{Linking, Program};
 use super::syntax::Symbol;
 use super::types::{Space, Ty};
 use crate::emulator::engine::memory::{AddressSpace, Part};
+use crate::emulator::sources::readable;
 use crate::fail;
 use crate::image::ptx::module::parse;
 use crate::image::ptx::tokens::{Tokens, line_of};
@@ -243,7 +244,7 @@ impl Module {
             parts.push(Part {
                 range: variable.address as usize..end as usize,
                 is_writable: kind == Space::Global,
-                label: Some(variable.name.to_string()),
+                label: Some(readable(&variable.name)),
             });
         }
         if parts.is_empty() {

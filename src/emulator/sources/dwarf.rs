@@ -170,8 +170,21 @@ fn is_shallow(dwarf: &gimli::Dwarf<Slice>) -> gimli::Result<bool> {
     Ok(true)
 }
 
+/// Demangled, and without the namespace that nvcc makes up for what is private to a file.
 pub fn readable(symbol: &str) -> String {
-    demangle(symbol).unwrap_or_else(|| symbol.to_owned())
+    let Some(name) = demangle(symbol) else {
+        return symbol.to_owned();
+    };
+    let is_made_up = |word: &str| word.starts_with("_INTERNAL_");
+    let is_between_words = |it: char| !(it.is_alphanumeric() || it == '_');
+    let parts = name.split_inclusive("::").map(|part| {
+        let last = (part.strip_suffix("::")).and_then(|it| it.rsplit(is_between_words).next());
+        let dropped = last
+            .filter(|it| is_made_up(it))
+            .map_or(0, |it| it.len() + 2);
+        &part[..part.len() - dropped]
+    });
+    parts.collect()
 }
 
 /// The unit's file that has this whole path.

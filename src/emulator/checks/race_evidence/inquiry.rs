@@ -6,6 +6,7 @@
 use crate::emulator::engine::declarations::Declarations;
 use crate::emulator::engine::dispatch::Dispatch;
 use crate::emulator::engine::incident::{Incident, Key};
+use crate::emulator::engine::row::ROW_LANES;
 use crate::emulator::engine::tally::Ledger;
 use crate::finding::FindingKind;
 use std::collections::{HashMap, HashSet};
@@ -117,13 +118,18 @@ impl Inquiry {
     }
 
     /// False if there is no room for more of this key.
-    pub fn suspect(&self, key: Key, reader: Reader, suspicion: Suspicion) -> bool {
+    pub fn suspect(&self, key: Key, reader: Reader, mut suspicion: Suspicion) -> bool {
         let all = &mut *lock(&self.suspicions);
         let list = all.by_key.entry(key).or_default();
-        let is_same =
-            |last: &&mut (Reader, Suspicion)| last.0 == reader && last.1.bytes == suspicion.bytes;
-        if let Some((_, last)) = list.last_mut().filter(is_same) {
-            last.lanes |= suspicion.lanes;
+        for (known_reader, known) in list.iter_mut().rev().take(2) {
+            if *known_reader == reader && known.bytes == suspicion.bytes {
+                // A lane's read does not race with its own write, so it needs a suspicion with another writer.
+                let writer = 1 << (known.writer.thread % ROW_LANES) & !known.lanes;
+                known.lanes |= suspicion.lanes & !writer;
+                suspicion.lanes &= writer;
+            }
+        }
+        if suspicion.lanes == 0 {
             return true;
         }
         let has_room = list.len() < MAX_FOR_KEY && (all.count < MAX_IN_ALL || list.is_empty());

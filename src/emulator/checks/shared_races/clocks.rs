@@ -177,13 +177,18 @@ impl Clocks {
         }
     }
 
-    /// For an access in one of the group's queues: how many batches a wait may leave and still cover it. `None`
-    /// if its wave has waited for it.
-    pub fn needed(&self, wave: usize, queue: &'static Queue, access: &Event) -> Option<usize> {
+    /// For an access in one of the group's queues: how many batches have been closed since, its own among them.
+    /// `None` if its wave has waited for it.
+    pub fn batches_since(
+        &self,
+        wave: usize,
+        queue: &'static Queue,
+        access: &Event,
+    ) -> Option<usize> {
         let is_it = |it: &&Tracked| (it.wave, it.tracker) == (Some(wave), Tracker::Queue(queue));
         let closed = &self.trackers.iter().find(is_it)?.closed;
         let covering = closed.iter().take_while(|&&time| time >= access.time);
-        (!access.precedes(&self.known[wave])).then(|| covering.count().saturating_sub(1))
+        (!access.precedes(&self.known[wave])).then(|| covering.count())
     }
 
     /// Adds all that precedes the wave's access at `time`.

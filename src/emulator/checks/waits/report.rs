@@ -10,7 +10,7 @@ use crate::finding::{Finding, FindingKind};
 /// What had to be waited for, before an access that meets an asynchronous one.
 #[derive(Clone, Copy)]
 pub enum Unawaited {
-    /// With the count to which the queue had to fall.
+    /// With the number of batches that have been closed since, its own among them.
     Batch(&'static Queue, usize),
     /// The barrier at this address of shared memory.
     Gate(u32),
@@ -91,7 +91,11 @@ pub fn unawaited(address: u64, later: Party, earlier: Party, missing: Unawaited)
         earlier.verb
     );
     let mut finding = match missing {
-        Unawaited::Batch(queue, needed) => finding(what, queue, needed as i64, "first"),
+        Unawaited::Batch(queue, 0) => {
+            let what = what + ", and that no commit has put in a batch";
+            finding(what, queue, 0, "after a `commit_group`")
+        }
+        Unawaited::Batch(queue, closed) => finding(what, queue, closed as i64 - 1, "first"),
         Unawaited::Gate(gate) => {
             let barrier = place(true, gate.into());
             let message = format!("{what}: wait for the barrier at {barrier} first");

@@ -18,7 +18,9 @@ pub struct Lanes<'a> {
 impl Lanes<'_> {
     #[cold]
     pub fn fault(&self, op: &Access, lane: usize, finding: Finding) -> Box<Incident> {
-        Incident::new(finding, self.half.first_thread + lane, op.pc)
+        let mut incident = Incident::new(finding, self.half.first_thread + lane, op.pc);
+        incident.variable = op.stated.and_then(|stated| stated.variable);
+        incident
     }
 
     #[inline(always)]

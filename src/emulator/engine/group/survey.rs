@@ -13,6 +13,7 @@ use crate::emulator::engine::lane_exit::LaneExit;
 use crate::emulator::engine::memory::{View, read_available};
 use crate::emulator::engine::op::Exit;
 use crate::emulator::engine::row::{ROW_LANES, lanes};
+use crate::emulator::engine::spaces::Awaited;
 use crate::emulator::engine::standing::{Doing, Polled, Stand};
 use crate::emulator::engine::wave::Half;
 use std::cell::RefCell;
@@ -31,6 +32,8 @@ struct Trail {
     reads: BTreeMap<u64, Read>,
     /// Whether each is in shared memory, and its address.
     stores: BTreeSet<(bool, u64)>,
+    /// Its last wait in vain at a barrier in memory, and whether the one before had found the same.
+    gate: Option<(Awaited, bool)>,
 }
 
 /// The first active lane's part in a read.
@@ -115,8 +118,17 @@ impl Trail {
             } = read.polled;
             read.times > 1 && !self.stores.contains(&(is_shared, address))
         };
-        let is_streaming = self.reads.values().any(|read| read.has_moved);
-        self.reads.values().find(is_poll).filter(|_| !is_streaming)
+        (self.reads.values().find(is_poll)).filter(|_| !self.is_streaming())
+    }
+
+    fn is_streaming(&self) -> bool {
+        self.reads.values().any(|read| read.has_moved)
+    }
+
+    /// A barrier in memory that does not move, if the wave does no work between its tests of it.
+    fn shut_gate(&self) -> Option<Awaited> {
+        let (awaited, is_repeated) = self.gate?;
+        (is_repeated && self.stores.is_empty() && !self.is_streaming()).then_some(awaited)
     }
 
     /// The instruction that closes the widest loop that it went round more than once. A call or a return
@@ -132,6 +144,15 @@ impl Trail {
             (is_jump, cache.start_of(to), Reverse(from.exit_pc))
         });
         ranks.min().map(|(_, _, Reverse(pc))| pc)
+    }
+}
+
+/// A group keeps the note of one wave. It stands for all that have run the same block.
+fn note_gate(trails: &mut [Trail], awaited: Awaited, wave_size: usize) {
+    let block = trails[awaited.at.thread / wave_size].block;
+    for trail in trails.iter_mut().filter(|it| it.block == block) {
+        let is_repeated = (trail.gate).is_some_and(|(last, _)| last.state == awaited.state);
+        trail.gate = Some((awaited, is_repeated));
     }
 }
 
@@ -161,9 +182,13 @@ impl Group {
                 held = self.barrier.waiting;
                 break;
             }
+            self.activity.awaited = None;
             has_faulted = self.round(dispatch, cache, global, 1).is_err();
             if has_faulted {
                 break;
+            }
+            if let Some(awaited) = self.activity.awaited {
+                note_gate(&mut trails.borrow_mut(), awaited, dispatch.wave_size);
             }
             self.follow(&mut trails.borrow_mut(), free, cache);
             held = self.barrier.waiting & if step < steps / 2 { !0 } else { held & !free };
@@ -178,6 +203,10 @@ impl Group {
             let (doing, at) = match (trail.poll(), trail.loop_end(cache)) {
                 _ if trail.block.is_none() => return stand,
                 _ if held >> wave & 1 != 0 => return self.stand(wave, cache).unwrap_or(stand),
+                _ if let Some(awaited) = trail.shut_gate() => {
+                    let pc = awaited.at.pc;
+                    (Doing::AtGate(awaited), Actor { thread, pc })
+                }
                 (Some(read), _) => (
                     Doing::Polling(self.with_value(read.polled, dispatch)),
                     read.at,

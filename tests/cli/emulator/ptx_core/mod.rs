@@ -3,6 +3,7 @@
 mod findings;
 mod mutants;
 mod text;
+mod wording;
 
 use crate::scenarios::{Rig, ptx_memory};
 use crate::support::{self, Finished};

@@ -51,12 +51,9 @@ impl Detector {
                         Tracker::Gate(address) => Some(Unawaited::Gate(address)),
                         Tracker::Queue(_) if other.group != reporter.group => None,
                         Tracker::Queue(queue) => {
-                            let needed = (self.clocks).needed(
-                                other.thread / self.wave_size,
-                                queue,
-                                &earlier,
-                            );
-                            Some(Unawaited::Batch(queue, needed?))
+                            let wave = other.thread / self.wave_size;
+                            let closed = self.clocks.batches_since(wave, queue, &earlier);
+                            Some(Unawaited::Batch(queue, closed?))
                         }
                     });
                 let reader =
