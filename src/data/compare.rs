@@ -1,7 +1,8 @@
 //! Compares a buffer with what it should hold, piece by piece.
 
-use super::vector::{BLOCK, for_type, load};
+use super::vector::{BLOCK, for_size, for_type, load};
 use super::{ElementType, Number};
+use crate::vectors::with_vectors;
 use serde::{Deserialize, Serialize};
 
 /// An element passes if `|actual - expected| <= atol + rtol * |expected|`, or if it lies within
@@ -43,14 +44,9 @@ impl Tolerance {
         let mut verdicts = vec![true; actual.len() / element.size()];
         let slots = &mut verdicts[..];
         for_type!(TYPE = element, {
-            const SIZE: usize = TYPE.size();
-            let pairs = actual
-                .as_chunks::<SIZE>()
-                .0
-                .iter()
-                .zip(expected.as_chunks::<SIZE>().0);
+            let pairs = pairs::<{ TYPE.size() }>(actual, expected);
             for (slot, (actual, expected)) in slots.iter_mut().zip(pairs) {
-                *slot = self.accepts(TYPE, load(actual), load(expected));
+                *slot = self.accepts(TYPE, actual, expected);
             }
         });
         verdicts
@@ -71,6 +67,13 @@ impl Tolerance {
         (expected.chunks(ZEROS.len()))
             .all(|block| self.accepts_all(element, &ZEROS[..block.len()], block))
     }
+}
+
+/// The bits of the elements at each index.
+#[inline(always)]
+fn pairs<const SIZE: usize>(a: &[u8], b: &[u8]) -> impl Iterator<Item = (u64, u64)> {
+    let (a, b) = (a.as_chunks::<SIZE>().0, b.as_chunks::<SIZE>().0);
+    a.iter().zip(b).map(|(a, b)| (load(a), load(b)))
 }
 
 #[inline(always)]
@@ -115,6 +118,13 @@ pub struct Difference {
     pub ulp_error: Option<u64>,
 }
 
+/// How bad an element is. The bits of absolute errors sort as the errors do, and count from [`LEAST_WRONG`].
+type Severity = u64;
+const ACCEPTED: Severity = 0;
+/// An unwritten element has no error of its own, and is counted apart: any wrong value is worse.
+const NEVER_WRITTEN: Severity = 1;
+const LEAST_WRONG: Severity = 2;
+
 #[derive(Debug)]
 pub struct Comparison {
     element: ElementType,
@@ -124,7 +134,7 @@ pub struct Comparison {
     /// Those of the differing elements that still hold their poison.
     pub never_written: u64,
     first: Option<Failed>,
-    worst: Option<(f64, Failed)>,
+    worst: Option<(Severity, Failed)>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -162,21 +172,32 @@ impl Comparison {
             if poison.is_none() && self.tolerance.accepts_all(element, actual, expected) {
                 continue;
             }
-            let mut poison = poison.map(|poison| element.elements(poison));
-            let verdicts = (first..).zip(self.tolerance.verdicts(element, actual, expected));
-            let pairs = element.elements(actual).zip(element.elements(expected));
-            for ((index, is_accepted), (actual, expected)) in verdicts.zip(pairs) {
-                let never_written = poison.as_mut().and_then(Iterator::next) == Some(actual);
-                if never_written || !is_accepted {
-                    self.record(Failed {
-                        index,
-                        actual,
-                        expected,
-                        never_written,
-                    });
-                }
-            }
+            let severities = self.severities(actual, expected, poison);
+            self.record(first, &severities, actual, expected);
         }
+    }
+
+    fn severities(&self, actual: &[u8], expected: &[u8], poison: Option<&[u8]>) -> Vec<Severity> {
+        let (element, tolerance) = (self.element, self.tolerance);
+        let mut severities = vec![ACCEPTED; actual.len() / element.size()];
+        let slots = &mut severities[..];
+        for_type!(TYPE = element, {
+            let pairs = pairs::<{ TYPE.size() }>(actual, expected);
+            for (slot, (actual, expected)) in slots.iter_mut().zip(pairs) {
+                let error = absolute_error(TYPE, actual, expected).min(f64::INFINITY);
+                let is_wrong = !tolerance.accepts(TYPE, actual, expected);
+                *slot = u64::from(is_wrong) * (LEAST_WRONG + error.to_bits());
+            }
+        });
+        if let Some(poison) = poison {
+            let slots = &mut severities[..];
+            for_size!(SIZE = element.size(), {
+                for (slot, (now, before)) in slots.iter_mut().zip(pairs::<SIZE>(actual, poison)) {
+                    *slot = if now == before { NEVER_WRITTEN } else { *slot };
+                }
+            });
+        }
+        severities
     }
 
     /// Takes the comparison of the elements that come next.
@@ -186,30 +207,44 @@ impl Comparison {
             ..failed
         };
         self.first = self.first.or(next.first.map(moved));
-        if let Some((severity, failed)) = next.worst {
-            self.keep_worst(severity, moved(failed));
+        if let Some((severity, failed)) = next.worst
+            && self.worst.is_none_or(|(known, _)| severity > known)
+        {
+            self.worst = Some((severity, moved(failed)));
         }
         self.compared += next.compared;
         self.differing += next.differing;
         self.never_written += next.never_written;
     }
 
-    fn record(&mut self, failed: Failed) {
-        self.differing += 1;
-        self.never_written += u64::from(failed.never_written);
-        self.first.get_or_insert(failed);
-        // An unwritten element has no error of its own, and is counted apart: any wrong value is worse.
-        let severity = match absolute_error(self.element, failed.actual, failed.expected) {
-            _ if failed.never_written => -1.0,
-            error if error.is_nan() => f64::INFINITY,
-            error => error,
+    /// For a block whose first element has the index `first`.
+    fn record(&mut self, first: u64, severities: &[Severity], actual: &[u8], expected: &[u8]) {
+        let (mut differing, mut never_written, mut worst) = (0, 0, ACCEPTED);
+        with_vectors(
+            #[inline(always)]
+            || {
+                for &severity in severities {
+                    differing += u64::from(severity != ACCEPTED);
+                    never_written += u64::from(severity == NEVER_WRITTEN);
+                    worst = worst.max(severity);
+                }
+            },
+        );
+        self.differing += differing;
+        self.never_written += never_written;
+        let element = self.element;
+        let first_of_at_least = |least: Severity| {
+            let at = severities.iter().position(|&it| it >= least)?;
+            Some(Failed {
+                index: first + at as u64,
+                actual: element.elements(actual).nth(at)?,
+                expected: element.elements(expected).nth(at)?,
+                never_written: severities[at] == NEVER_WRITTEN,
+            })
         };
-        self.keep_worst(severity, failed);
-    }
-
-    fn keep_worst(&mut self, severity: f64, failed: Failed) {
-        if self.worst.is_none_or(|(worst, _)| severity > worst) {
-            self.worst = Some((severity, failed));
+        self.first = self.first.or_else(|| first_of_at_least(NEVER_WRITTEN));
+        if worst > self.worst.map_or(ACCEPTED, |(known, _)| known) {
+            self.worst = first_of_at_least(worst).map(|failed| (worst, failed));
         }
     }
 

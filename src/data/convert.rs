@@ -152,7 +152,20 @@ impl Conversion {
         let numbered = || (first..).zip(from.elements(original));
         if !to.is_float() {
             let range = to.integer_range();
-            losses.misfit = numbered().find(|&(_, bits)| !range.contains(&from.integer(bits)));
+            // Rounding cannot bring a value strictly inside, so exact arithmetic is seldom needed.
+            let (least, most) = (*range.start() as f64 - 1.0, *range.end() as f64 + 1.0);
+            let (mut values, block_bytes) = ([0.0; BLOCK], BLOCK * from.size());
+            let is_doubtful = original.chunks(block_bytes).any(|block| {
+                let values = from.decode(block, &mut values);
+                let is_outside = |any, &value| any | (value <= least) | (value >= most);
+                with_vectors(
+                    #[inline(always)]
+                    || values.iter().fold(false, is_outside),
+                )
+            });
+            if is_doubtful {
+                losses.misfit = numbered().find(|&(_, bits)| !range.contains(&from.integer(bits)));
+            }
             return losses;
         }
         // Rounding keeps the order of magnitudes, so the largest one tells what happens to them all. The bits of
