@@ -83,7 +83,11 @@ def summarise(processor: str, ratios: dict[str, Launch]) -> None:
         verdict(mean_of_core, geometric_mean(r.plain for r in core), high=5)
     if core and core[0].checked > 0:
         checked = geometric_mean(r.checked for r in core)
-        verdict(f"{mean_of_core} with --check", checked, high=18)
+        is_ptx = processor.startswith("sm_")
+        verdict(f"{mean_of_core} with --check", checked, high=18 if is_ptx else 10)
+        if not is_ptx:
+            worst = max(r.checked / r.plain for r in core)
+            verdict(f"{processor}, worst cost of --check on those", worst, high=4)
     if every[0].checked > 0:
         worst = max(r.checked / r.plain for r in every)
         print(f"{processor}, worst cost of --check: {worst:.1f} times")
