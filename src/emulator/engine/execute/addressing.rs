@@ -8,7 +8,7 @@ use crate::emulator::engine::incident::Executed;
 use crate::emulator::engine::memory::owner::MARK_BITS;
 use crate::emulator::engine::memory::{Move, Offsets, PRIVATE_APERTURE, SHARED_APERTURE};
 use crate::emulator::engine::op::{Action, Op};
-use crate::emulator::engine::row::{RowId, lanes, row};
+use crate::emulator::engine::row::{ROW_LANES, Row, RowId, row};
 use crate::emulator::engine::spaces::Spaces;
 use crate::emulator::engine::wave::Scalar;
 use crate::vectors::Vectors;
@@ -315,20 +315,26 @@ impl Flat {
     /// The active lanes in shared memory, and those in private memory.
     #[inline(always)]
     fn in_apertures<V: Vectors>(&self, v: V, each: &Lanes) -> [u32; 2] {
+        let (low, high) = (each.row(self.1.low), each.row(self.1.high));
         // This leaves out the addresses of buffers, which an instruction's offset cannot take to an aperture.
-        let far = each.active
-            & each
-                .row(self.1.high)
-                .above(v, (SHARED_APERTURE >> 33) as u32);
-        let is_marked = self.0.stated.is_some_and(|it| it.marked_pointer.is_some());
-        let (mut found, marks) = ([0; 2], MARK_BITS * u64::from(is_marked));
-        for lane in lanes(far) {
-            // An address just below an aperture is an underrun of it.
-            let aperture = self.1.of(&each.half.rows, lane).wrapping_add(1 << 31) >> 32 << 32;
-            found[0] |= u32::from(aperture == SHARED_APERTURE) << lane;
-            found[1] |= u32::from(aperture & !marks == PRIVATE_APERTURE) << lane;
+        let far = each.active & high.above(v, (SHARED_APERTURE >> 33) as u32);
+        if far == 0 {
+            return [0; 2];
         }
-        found
+        // An address just below an aperture is an underrun of it.
+        let bias = self.1.base.wrapping_add(1 << 31);
+        let is_marked = self.0.stated.is_some_and(|it| it.marked_pointer.is_some());
+        let upper = |address: u64| (address >> 32) as u32;
+        let (mut apertures, mut unmarked) = (Row::default(), Row::default());
+        for lane in 0..ROW_LANES {
+            let carry = u32::from(low[lane] > !(bias as u32));
+            apertures[lane] = high[lane].wrapping_add(upper(bias)).wrapping_add(carry);
+            unmarked[lane] = apertures[lane] & !upper(MARK_BITS * u64::from(is_marked));
+        }
+        [
+            far & apertures.equal(v, upper(SHARED_APERTURE)),
+            far & unmarked.equal(v, upper(PRIVATE_APERTURE)),
+        ]
     }
 }
 

@@ -16,6 +16,7 @@ use super::spaces::Spaces;
 use super::wave::sgpr;
 use super::waves::Waves;
 use crate::finding::{Finding, FindingKind};
+use crate::vectors::with_vectors;
 use meeting::Waiter;
 use named::NamedBarriers;
 use paths::{Path, Paths};
@@ -80,7 +81,11 @@ impl Threads {
                 barrier,
                 spaces,
             };
-            let (length, has_slept) = runner.run_ready(slice, self.overtakes)?;
+            // Paths are copied and merged whole, which takes a few wide vectors.
+            let (length, has_slept) = with_vectors(
+                #[inline(always)]
+                || runner.run_ready(slice, self.overtakes),
+            )?;
             outcome = (length.max(outcome.0), has_slept | outcome.1);
         }
         trap.map_or(Ok(outcome), Err)
