@@ -265,6 +265,19 @@ pub trait AtomicFunction {
         [a, b]: [&Row; 2],
         old: &mut Row,
     ) -> (u32, bool) {
+        let address = addresses[active.trailing_zeros() as usize % ROW_LANES];
+        // All lanes often go to one counter, and then one exchange with memory serves them all.
+        if lanes(active).all(|lane| addresses[lane] == address) {
+            let in_turn = |mut word: u64| {
+                for lane in lanes(active) {
+                    old[lane] = word as u32;
+                    word = (self.apply(word, a[lane].into(), b[lane].into()) as u32).into();
+                }
+                word
+            };
+            let updated = mapping.update(address, false, in_turn);
+            return updated.map_or((active, false), |(_, changed)| (0, changed));
+        }
         let mut has_changed = false;
         for lane in lanes(active) {
             let function = |old| self.apply(old, a[lane].into(), b[lane].into());

@@ -160,7 +160,7 @@ impl<'a> Mapping<'a> {
         &self,
         address: u64,
         wide: bool,
-        function: impl Fn(u64) -> u64,
+        mut function: impl FnMut(u64) -> u64,
     ) -> Option<(u64, bool)> {
         if !self.writable {
             return None;
