@@ -86,10 +86,6 @@ pub trait Vectors: Copy + 'static {
     /// `to` must be valid for a whole vector, aligned or not.
     unsafe fn store_masked(self, mask: u32, words: Self::Words, to: *mut u8);
 
-    /// Asks for a line of memory that may soon be used. Any address is allowed.
-    #[inline(always)]
-    fn prefetch(self, _address: *const u8) {}
-
     /// 0, `step`, twice `step` and so on.
     #[inline(always)]
     fn ramp(self, step: u32) -> Self::Words {
@@ -149,6 +145,16 @@ impl Host {
             Avx512::detect().map(|proof| ("avx512", Self::Avx512(proof))),
         ];
         found.into_iter().flatten().collect()
+    }
+}
+
+/// Asks for a line of memory that may soon be used. Any address is allowed.
+#[inline(always)]
+pub fn prefetch(_address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 has the instruction, which reads nothing and never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
     }
 }
 

@@ -75,12 +75,6 @@ macro_rules! vectors {
                 unsafe { $store_masked(to.cast(), mask, words) }
             }
 
-            #[inline(always)]
-            fn prefetch(self, address: *const u8) {
-                // SAFETY: a prefetch reads nothing and never faults.
-                unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
-            }
-
             $(
                 #[inline(always)]
                 fn $name(self, $($parameter: $type),*) -> $result {

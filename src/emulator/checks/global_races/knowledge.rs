@@ -70,17 +70,31 @@ impl Knowledge {
     }
 
     fn merge(&mut self, other: &[(u64, u32)]) -> bool {
+        if self.steps == other {
+            return false;
+        }
         let mut merged = Vec::with_capacity(self.steps.len() + other.len());
-        let (mut sides, mut times) = ([&self.steps[..], other], [0; 2]);
-        while let Some(from) = sides.iter().filter_map(|side| Some(side.first()?.0)).min() {
-            for (side, time) in sides.iter_mut().zip(&mut times) {
-                if let [step, rest @ ..] = side
-                    && step.0 == from
-                {
-                    (*time, *side) = (step.1, rest);
-                }
+        let (mut own, mut other, mut times) = (&self.steps[..], other, (0, 0));
+        while let ([a, ..], [b, ..]) = (own, other) {
+            let from = a.0.min(b.0);
+            if a.0 == from {
+                (times.0, own) = (a.1, &own[1..]);
             }
-            push(&mut merged, from, times[0].max(times[1]));
+            if b.0 == from {
+                (times.1, other) = (b.1, &other[1..]);
+            }
+            push(&mut merged, from, times.0.max(times.1));
+            // Two clocks mostly share their past.
+            if a == b {
+                let shared = own.iter().zip(other).take_while(|(a, b)| a == b).count();
+                merged.extend_from_slice(&own[..shared]);
+                times = (own[..shared].last()).map_or(times, |last| (last.1, last.1));
+                (own, other) = (&own[shared..], &other[shared..]);
+            }
+        }
+        // Each ends with a step to 0, so the rest of the longer one stands as it is.
+        for &(from, time) in own.iter().chain(other) {
+            push(&mut merged, from, time);
         }
         if merged == self.steps {
             return false;
@@ -132,6 +146,25 @@ mod tests {
         assert_eq!(all.steps.len(), 2);
         let agents = [(999, 3), (1000, 3), (5, 2)].map(|(group, wave)| Agent::wave(group, wave));
         assert_eq!(agents.map(|agent| all.time_of(agent)), [5, 0, 0]);
+    }
+
+    #[test]
+    fn a_join_takes_the_later_time_of_each_agent() {
+        let times = |code: u32| [0, 1, 2, 3].map(|digit| code / 3_u32.pow(digit) % 3);
+        let clock = |times: [u32; 4]| {
+            let mut clock = Knowledge::default();
+            for (group, time) in (0..).zip(times) {
+                clock.raise(Agent::group(group), time);
+            }
+            let read = [0, 1, 2, 3].map(|group| clock.time_of(Agent::group(group)));
+            assert_eq!(read, times);
+            clock
+        };
+        for (a, b) in (0..81 * 81).map(|pair| (times(pair / 81), times(pair % 81))) {
+            let (mut joined, later) = (clock(a), [0, 1, 2, 3].map(|at| a[at].max(b[at])));
+            assert_eq!(joined.join(&clock(b)), later != a);
+            assert!(joined == clock(later));
+        }
     }
 
     #[test]

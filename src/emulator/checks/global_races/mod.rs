@@ -39,6 +39,9 @@ use std::sync::{Arc, Mutex};
 /// A buffer that finished groups have read this often, and nothing has written, is presumed to be constant.
 const READS_BEFORE_PRESUMING: u32 = 1024;
 
+/// The stamps of an access that spans more than this are unlikely to be in the host's caches.
+const SCATTERED_BYTES: u64 = 256 << 10;
+
 /// What all groups share.
 pub struct GlobalMemory {
     layout: Layout,
@@ -109,6 +112,15 @@ struct Acquiring {
     is_relaxed: bool,
 }
 
+/// A wave's last post to all readers of a buffer.
+#[derive(Clone, Copy, Default)]
+struct Posting {
+    buffer: u64,
+    /// What [`Clocks::news`] was then.
+    news: u64,
+    pc: u64,
+}
+
 pub struct GlobalRaces {
     all: Arc<GlobalMemory>,
     clocks: Clocks,
@@ -120,8 +132,8 @@ pub struct GlobalRaces {
     /// Whether the last event was a store or an atomic read, which the next one has to complete.
     is_unsettled: bool,
     acquiring: Option<Acquiring>,
-    /// For each wave, the buffer to all of whose readers it last posted, and the news that it had then.
-    posted: Vec<(u64, u64)>,
+    /// By wave.
+    posted: Vec<Posting>,
     /// Of the last access.
     runs: Vec<Run>,
     encounters: Vec<Encounter>,
@@ -137,7 +149,7 @@ impl GlobalRaces {
             flight: all.flights.add(),
             is_unsettled: false,
             acquiring: None,
-            posted: vec![(0, 0); waves],
+            posted: vec![Posting::default(); waves],
             runs: Vec::new(),
             encounters: Vec::new(),
             all,
@@ -147,7 +159,7 @@ impl GlobalRaces {
     pub fn start_group(&mut self, group: u64) {
         self.clocks.start_group(group);
         self.stored_at.clear();
-        self.posted.fill((0, 0));
+        self.posted.fill(Posting::default());
         for known in &mut self.known {
             known.is_swapped = false;
             if known.reads >= READS_BEFORE_PRESUMING
@@ -344,20 +356,24 @@ impl GlobalRaces {
     /// goes by mail, as does all of an atomic operation's past, since its successors pass that on.
     #[inline(always)]
     fn release(&mut self, touch: &Touch, buffer: &Buffer, write: Stamp, group: u64) {
-        let posting = (buffer.addresses.start, self.clocks.news);
+        let (last, news, pc) = (self.posted[touch.wave], self.clocks.news, touch.op.pc);
+        let has_posted = last.buffer == buffer.addresses.start;
         let knowledge = if write.kind().class() == Class::Store {
             self.flight.begin(group);
             self.is_unsettled = true;
-            if !self.clocks.has_acquired(touch.wave) || self.posted[touch.wave] == posting {
+            if !self.clocks.has_acquired(touch.wave) || has_posted && last.news == news {
                 return;
             }
             self.clocks.acquired(touch.wave)
         } else {
             self.clocks.released_by(write)
         };
-        let place = self.runs.first().filter(|_| touch.has_one_address());
+        // The last lane of a compare-and-swap loop posts where the others did, or every word would get a clock.
+        let is_retry = has_posted && last.pc == pc && write.kind() == Kind::Exchange;
+        let place = (self.runs.first()).filter(|_| touch.has_one_address() && !is_retry);
         if place.is_none() {
-            self.posted[touch.wave] = posting;
+            let buffer = buffer.addresses.start;
+            self.posted[touch.wave] = Posting { buffer, news, pc };
         }
         buffer.post(place.map(|run| run.bytes.clone()), &knowledge);
     }
@@ -377,6 +393,9 @@ impl GlobalRaces {
             in_word: 0,
         };
         let (mut cursor, mut is_recorded) = (buffer.shadow.cursor(), true);
+        if touch.end.wrapping_sub(touch.start) > SCATTERED_BYTES {
+            (self.runs.iter()).for_each(|run| cursor.prefetch(run.bytes.start));
+        }
         for run in &self.runs {
             let (pc, bytes, in_word) = (op.pc, op.bytes, run.in_word);
             let Some(site) = self.sites.number(Site { pc, bytes, in_word }, &all.sites) else {

@@ -6,6 +6,7 @@
 
 use super::stamp::Stamp;
 use crate::emulator::checks::race_evidence::inquiry::lock;
+use crate::vectors::prefetch;
 use std::ops::Range;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, OnceLock};
@@ -147,6 +148,15 @@ impl Cursor<'_> {
             visit(block, base, at - base..BLOCK_BYTES.min(bytes.end - base));
             at = base + BLOCK_BYTES;
         }
+    }
+
+    /// Asks for the stamps at `offset` ahead of their use, so that scattered lanes wait for memory together.
+    #[inline(always)]
+    pub fn prefetch(&mut self, offset: u64) {
+        self.each_block(offset..offset + 1, |block, _, bytes| {
+            let first = block.cells(&bytes).start as usize * usize::from(block.depth);
+            prefetch(block.slots.as_ptr().wrapping_add(first).cast());
+        });
     }
 
     pub fn inspect(&mut self, bytes: Range<u64>, mut visit: impl FnMut(Stamp)) {

@@ -3,7 +3,7 @@
 use super::{Batch, Move, Moving, Window};
 use crate::emulator::engine::registers::Rows;
 use crate::emulator::engine::row::{ROW_LANES, lanes, vector_starts};
-use crate::vectors::Vectors;
+use crate::vectors::{Vectors, prefetch};
 use std::sync::atomic::{Ordering, fence};
 
 impl Window<'_> {
@@ -53,8 +53,7 @@ impl Window<'_> {
         let offset =
             each.offsets()[0].wrapping_add(each.bias) as usize + LANES_AHEAD * BYTES.max(4);
         for line in 0..(BYTES * ROW_LANES).div_ceil(LINE_BYTES) {
-            each.v
-                .prefetch(self.start.wrapping_add(offset + line * LINE_BYTES));
+            prefetch(self.start.wrapping_add(offset + line * LINE_BYTES));
         }
     }
 
