@@ -2,8 +2,9 @@
 
 use crate::emulator::engine::row::lanes;
 
-/// The lanes at one block, in one depth of calls.
+/// The lanes at one block, in one depth of calls. Its alignment makes a copy whole vectors, which do not overlap.
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(align(64))]
 pub struct Path {
     /// Those of each wave, and a mask of the waves that have any.
     pub lanes: [u32; 32],
