@@ -54,6 +54,10 @@ fn causes_of_fault(step: &Step, choice: &Choice, finding: &Finding) -> Vec<Strin
         .map_or(is_nvidia, |address| address < NULL_REACH);
     let image = &step.function.selected.image;
     let mut causes = match finding.kind {
+        // PTX declares its dynamic shared memory.
+        SharedOutOfBounds if image.kind == ImageKind::Ptx && !step.kernel().uses_dynamic_shared => {
+            Vec::new()
+        }
         SharedOutOfBounds => vec![dynamic_shared(step)],
         Trap | DeviceFault if is_nvidia && may_be_trap(finding) => vec![nvidia_grid_sync(step)],
         DeviceFault if is_nvidia => Vec::new(),
