@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 pub const RACY: &str = "tests/fixtures/emulator/racy.c";
 
 /// Each kernel, with the memory and the causes that its finding may name.
-const RACES: [(&str, &str, &[&str]); 25] = [
+const RACES: [(&str, &str, &[&str]); 26] = [
     ("increment", "out", &["unordered", "lost-update"]),
     ("volatile_neighbour", "work", &["unordered"]),
     ("volatile_increment", "out", &["unordered"]),
@@ -25,6 +25,7 @@ const RACES: [(&str, &str, &[&str]); 25] = [
     ("no_fence", "work", &["missing-fence"]),
     ("early_ticket", "work", &["unordered"]),
     ("late_write", "work", &["unordered"]),
+    ("former_maximum", "work", &["unordered"]),
     ("no_barrier", "", &["unordered"]),
     ("early_maximum", "", &["unordered"]),
     ("overwritten", "", &["unordered"]),

@@ -34,7 +34,7 @@ impl GlobalRaces {
                 Encounter::Conflict(ref conflict) => {
                     self.judge_conflict(touch, buffer, kind, conflict, reporter)
                 }
-                Encounter::Guess(read) => reporter.excuse(Excuse::Guess(pc(read))),
+                Encounter::Guess(read) => reporter.excuse(Excuse::ahead_of(touch.op, pc(read))),
                 Encounter::Competing(_) if is_guess => {}
                 Encounter::Competing(store) => reporter.excuse(Excuse::Competes(pc(store))),
             }

@@ -3,6 +3,7 @@
 //! A racing read counts only if its value matters. When the write comes second, the value's fate is past, so the
 //! read is kept as a suspicion, and the launch is run again with that read watched.
 
+use crate::emulator::engine::access::{Access, Transfer};
 use crate::emulator::engine::declarations::Declarations;
 use crate::emulator::engine::dispatch::Dispatch;
 use crate::emulator::engine::incident::{Incident, Key};
@@ -63,6 +64,16 @@ pub enum Excuse {
     Guard(u64),
     /// A store that is meant to compete with others: an atomic one, or a vote in an election.
     Competes(u64),
+}
+
+impl Excuse {
+    /// For the read at `pc`, which the same wave has followed with the idempotent atomic operation `op`.
+    pub fn ahead_of(op: &Access, pc: u64) -> Self {
+        match op.transfer {
+            Transfer::Atomic { atomic, .. } if atomic.exchanges => Self::Guess(pc),
+            _ => Self::Guard(pc),
+        }
+    }
 }
 
 /// What a run needs to know of those before it.

@@ -151,12 +151,10 @@ impl Detector {
     ) -> Option<Excuse> {
         let latest = (kind == Kind::Read).then(|| (op.pc, span.clone()));
         let (pc, read) = std::mem::replace(&mut self.previous[wave % MAX_WAVES], latest)?;
-        let excuse = match op.transfer {
-            Transfer::Atomic { atomic, .. } if atomic.exchanges => Excuse::Guess(pc),
-            Transfer::Atomic { atomic, .. } if atomic.is_idempotent => Excuse::Guard(pc),
-            _ => return None,
-        };
-        (read.start < span.end && span.start < read.end).then_some(excuse)
+        let corrects =
+            matches!(op.transfer, Transfer::Atomic { atomic, .. } if atomic.is_idempotent);
+        (corrects && read.start < span.end && span.start < read.end)
+            .then(|| Excuse::ahead_of(op, pc))
     }
 
     pub fn record(&mut self, access: &Deferred, offsets: &Row) {
