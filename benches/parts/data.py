@@ -23,7 +23,7 @@ from measure import (
     verdict,
 )
 
-from parts.emulator import CLANG, DEVICE, KERNELS
+from parts.emulator import AMD, CLANG, DEVICE, KERNELS
 
 
 @dataclass
@@ -135,7 +135,7 @@ def data(settings: Settings) -> None:
     if not all(map(find_spec, ("numpy", "ml_dtypes", "safetensors"))):
         raise Unavailable("it needs NumPy, ml_dtypes and safetensors")
     folder, scale = settings.folder("data"), 1024 / settings.mebibytes
-    output(f"{CLANG} {DEVICE} -mcpu=gfx90a {KERNELS}/data/ones.c -o ones.hsaco", folder)
+    output(f"{CLANG} {DEVICE} {AMD}gfx90a {KERNELS}/data/ones.c -o ones.hsaco", folder)
     run = f"{settings.offload} run {folder}/ones.hsaco -d emu --grid 1 --block 64"
     print(f"{'seconds for each GiB':28}   wall    CPU  NumPy    CPU     ratio")
     for row in rows(folder, settings.mebibytes << 20):
