@@ -179,9 +179,10 @@ fn keeps_to_itself(touch: &Touch, entry: &Entry) -> bool {
         (touch.offsets[lane].wrapping_add(touch.base as u32)).wrapping_sub(entry.addresses[lane])
     };
     let distance = moved(touch.active.trailing_zeros() as usize % 32);
-    let stray = (0..32).fold(0, |mask, lane| {
-        mask | u32::from(moved(lane) != distance) << lane
-    });
+    let mut stray = 0;
+    for lane in 0..32 {
+        stray |= u32::from(moved(lane) != distance) << lane;
+    }
     let distance = i64::from(distance as i32);
     let room = (i64::from(touch.op.bytes) + distance).max(i64::from(entry.bytes) - distance);
     entry.active == touch.active && stray & touch.active == 0 && touch.rises_by(room as u32)

@@ -6,6 +6,9 @@ use crate::emulator::engine::checks::SharedAccess;
 use crate::emulator::engine::row::{ROW_LANES, Row, lanes};
 use std::ops::Range;
 
+/// Variables lie apart, so each needs its own range of defined words.
+const MAX_RANGES: usize = 8;
+
 pub type SharedShadow = OnChip<1>;
 /// That of 32 threads, whose words are interleaved.
 pub type PrivateShadow = OnChip<ROW_LANES>;
@@ -46,15 +49,15 @@ pub struct OnChip<const COPIES: usize> {
     undefined: Vec<u32>,
     /// Empty until something undefined is stored.
     origins: Vec<Origin>,
-    /// Indices of words that are all defined. Most kernels soon have all that they use in here.
-    defined: Range<usize>,
+    /// Indices of words that are all defined. Most kernels soon have each array that they use in one of these.
+    defined: Vec<Range<usize>>,
 }
 
 impl<const COPIES: usize> OnChip<COPIES> {
     pub fn start_group(&mut self) {
         self.undefined.clear();
         self.origins.clear();
-        self.defined = 0..0;
+        self.defined.clear();
     }
 
     /// For a group that has just started.
@@ -84,18 +87,16 @@ impl<const COPIES: usize> OnChip<COPIES> {
     #[inline(always)]
     pub fn is_known_defined(&self, span: &Range<u32>) -> bool {
         let Range { start, end } = Self::indices(span);
-        self.defined.start <= start && end <= self.defined.end
+        (self.defined.iter()).any(|it| it.start <= start && end <= it.end)
     }
 
-    /// Makes the range of defined words as long as it can be. An empty one starts afresh at `seed`.
+    /// Makes the range of defined words around `seed` as long as it can be. A new one may displace the shortest.
     #[inline(always)]
     fn extend_defined(&mut self, seed: usize) {
         const CHUNK: usize = 16;
-        let words = &self.undefined;
-        let Range { mut start, mut end } = match self.defined.is_empty() {
-            true => seed..seed,
-            false => self.defined.clone(),
-        };
+        let (words, ranges) = (&self.undefined, &mut self.defined);
+        let known = (ranges.iter()).position(|it| (it.start..=it.end).contains(&seed));
+        let Range { mut start, mut end } = known.map_or(seed..seed, |at| ranges[at].clone());
         while (words[end..].first_chunk::<CHUNK>()).is_some_and(|chunk| union(chunk) == 0) {
             end += CHUNK;
         }
@@ -105,14 +106,19 @@ impl<const COPIES: usize> OnChip<COPIES> {
             .rev()
             .take_while(|&&word| word == 0)
             .count();
-        self.defined = start..end;
+        let shortest = || (0..MAX_RANGES).min_by_key(|&at| ranges[at].len());
+        match known.or_else(|| (ranges.len() == MAX_RANGES).then(shortest)?) {
+            Some(at) => ranges[at] = start..end,
+            None => ranges.push(start..end),
+        }
     }
 
     /// As [`Self::is_known_defined`], once that has been brought up to date.
     #[inline(always)]
     pub fn is_all_defined(&mut self, span: &Range<u32>) -> bool {
         let indices = Self::indices(span);
-        indices.end <= self.undefined.len() && {
+        let has_defined = |index: usize| self.undefined.get(index) == Some(&0);
+        has_defined(indices.start) && has_defined(indices.end - 1) && {
             self.extend_defined(indices.start);
             self.is_known_defined(span)
         }
@@ -200,8 +206,8 @@ impl<const COPIES: usize> Shadow for OnChip<COPIES> {
         self.reserve(index + 1);
         self.undefined[index] = self.undefined[index] & !written | undefined;
         if undefined != 0 {
-            if self.defined.contains(&index) {
-                self.defined.end = index;
+            for range in self.defined.iter_mut().filter(|it| it.contains(&index)) {
+                range.end = index;
             }
             if self.origins.len() <= index {
                 self.origins.resize(index + 1, Origin::default());
