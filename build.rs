@@ -15,7 +15,8 @@ fn main() {
             "-Cstrip=symbols",
             "-Ctarget-feature=-crt-static",
         ])
-        .arg(format!("-Copt-level={}", variable("OPT_LEVEL")))
+        // The loader looks at return addresses, which optimisation changes, so tests get the shim that users do.
+        .arg("-Copt-level=3")
         .args(["--target", &variable("TARGET"), "-o"])
         .arg(Path::new(&variable("OUT_DIR")).join("shim.so"));
     // Cargo sets this where the target has a linker of its own, as for the wheel's older glibc.

@@ -6,6 +6,7 @@
 use super::hooks::HOOKS;
 use crate::system;
 use std::ffi::{CStr, c_char, c_void};
+use std::hint::black_box;
 use std::ptr::null_mut;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
@@ -113,8 +114,9 @@ unsafe extern "C" fn hooked_dlsym(library: Address, name: *const c_char) -> Addr
     };
     let in_driver = hook.symbol.address();
     match find(library) {
-        // The shim's export must not make a program believe that there is a driver.
-        found if in_driver.is_null() && found == (hook.export)() => find(RTLD_NEXT),
+        // The shim's export must not make a program believe that there is a driver. As a tail call, this would
+        // search on from the program, and find that export again.
+        found if in_driver.is_null() && found == (hook.export)() => black_box(find(RTLD_NEXT)),
         found if !found.is_null() && found == in_driver => (hook.replacement)(),
         found => found,
     }
