@@ -1,6 +1,6 @@
 //! Compares a buffer with what it should hold, piece by piece.
 
-use super::vector::{BLOCK, for_size, for_type, load};
+use super::vector::{BLOCK, for_size, for_type, pairs};
 use super::{ElementType, Number};
 use crate::vectors::with_vectors;
 use serde::{Deserialize, Serialize};
@@ -67,13 +67,6 @@ impl Tolerance {
         (expected.chunks(ZEROS.len()))
             .all(|block| self.accepts_all(element, &ZEROS[..block.len()], block))
     }
-}
-
-/// The bits of the elements at each index.
-#[inline(always)]
-fn pairs<const SIZE: usize>(a: &[u8], b: &[u8]) -> impl Iterator<Item = (u64, u64)> {
-    let (a, b) = (a.as_chunks::<SIZE>().0, b.as_chunks::<SIZE>().0);
-    a.iter().zip(b).map(|(a, b)| (load(a), load(b)))
 }
 
 #[inline(always)]
@@ -184,6 +177,7 @@ impl Comparison {
         for_type!(TYPE = element, {
             let pairs = pairs::<{ TYPE.size() }>(actual, expected);
             for (slot, (actual, expected)) in slots.iter_mut().zip(pairs) {
+                // A NaN counts as the largest error.
                 let error = absolute_error(TYPE, actual, expected).min(f64::INFINITY);
                 let is_wrong = !tolerance.accepts(TYPE, actual, expected);
                 *slot = u64::from(is_wrong) * (LEAST_WRONG + error.to_bits());

@@ -2,7 +2,7 @@
 
 use super::ElementType;
 use super::parallel::{in_order, pieces};
-use super::vector::{BLOCK, for_size, for_type, load, store};
+use super::vector::{BLOCK, for_size, for_type, load, pairs, store};
 use crate::vectors::with_vectors;
 use anyhow::{Result, bail, ensure};
 
@@ -64,7 +64,7 @@ impl ElementType {
     pub fn count_differing(self, a: &[u8], b: &[u8]) -> u64 {
         for_size!(SIZE = self.size(), {
             let mut count = 0;
-            for (a, b) in a.as_chunks::<SIZE>().0.iter().zip(b.as_chunks::<SIZE>().0) {
+            for (a, b) in pairs::<SIZE>(a, b) {
                 count += u64::from(a != b);
             }
             count

@@ -47,6 +47,13 @@ pub fn load<const SIZE: usize>(element: &[u8; SIZE]) -> u64 {
     u64::from_le_bytes(bytes)
 }
 
+/// The bits of the elements at each index.
+#[inline(always)]
+pub fn pairs<const SIZE: usize>(a: &[u8], b: &[u8]) -> impl Iterator<Item = (u64, u64)> {
+    let (a, b) = (a.as_chunks::<SIZE>().0, b.as_chunks::<SIZE>().0);
+    a.iter().zip(b).map(|(a, b)| (load(a), load(b)))
+}
+
 #[inline(always)]
 pub fn store<const SIZE: usize>(element: &mut [u8; SIZE], bits: u64) {
     element.copy_from_slice(&bits.to_le_bytes()[..SIZE]);

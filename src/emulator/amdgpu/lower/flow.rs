@@ -69,7 +69,7 @@ impl Translator<'_> {
         let (mut flow, mut seen, mut holders) =
             (Flow::default(), HashSet::new(), Holders::default());
         holders.set(loaded, Some(false));
-        let mut paths = vec![(self.pc + self.instruction.length as u64, holders)];
+        let mut paths = vec![(self.next_pc(), holders)];
         while let Some((pc, mut holders)) = paths.pop() {
             if holders.0.is_empty() || seen.len() == MAX_INSTRUCTIONS || !seen.insert(pc) {
                 continue;

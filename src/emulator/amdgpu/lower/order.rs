@@ -68,7 +68,7 @@ impl Translator<'_> {
     /// True if a wait for this access comes next, and is not part of a fence or of what follows.
     fn is_waited_for_alone(&self, stores: bool) -> bool {
         let mut is_waited_for = false;
-        for (next, _) in self.code_from(self.pc + self.instruction.length as u64) {
+        for (next, _) in self.code_from(self.next_pc()) {
             if !is_hint(next.name) {
                 let has_own_wait = next.name.starts_with("s_barrier")
                     || next.name.contains("atomic")

@@ -87,9 +87,7 @@ impl Translator<'_> {
 
     /// The next access of the load's kind, unless a barrier comes first.
     fn next_access(&self, within: usize) -> Option<Instruction> {
-        let after = self
-            .all_code_from(self.pc + self.instruction.length as u64)
-            .take(within);
+        let after = self.all_code_from(self.next_pc()).take(within);
         let mut before_barrier = after
             .map(|(next, _)| next)
             .take_while(|next| !next.name.starts_with("s_barrier"));
@@ -138,9 +136,7 @@ impl Translator<'_> {
     /// the fence of a barrier.
     fn is_acquiring(&self) -> bool {
         let mut invalidates = false;
-        for (Instruction { name, .. }, _) in
-            self.code_from(self.pc + self.instruction.length as u64)
-        {
+        for (Instruction { name, .. }, _) in self.code_from(self.next_pc()) {
             if is_fence(name) {
                 invalidates |= name.contains("inv");
             } else if !is_hint(name) {
@@ -161,12 +157,12 @@ impl Translator<'_> {
     /// True in a loop that does nothing but load, test and go round again, or in such a loop's first round,
     /// which compilers put ahead of it.
     fn is_polling(&self) -> bool {
-        let mut after = self.code_from(self.pc + self.instruction.length as u64);
+        let mut after = self.code_from(self.next_pc());
         let again = after.find(|(next, _)| !is_idle(next));
         let is_same = |next: &Instruction| {
             next.name == self.instruction.name && next.field(15, 0) == self.field(15, 0)
         };
-        self.is_in_idle_loop(self.pc, self.pc + self.instruction.length as u64)
+        self.is_in_idle_loop(self.pc, self.next_pc())
             || again.is_some_and(|(load, end)| {
                 is_same(&load) && self.is_in_idle_loop(end - load.length as u64, end)
             })

@@ -177,8 +177,8 @@ impl Inquiry {
         let excuses = std::mem::take(&mut *lock(&self.excuses));
         let races = self.settle(ledger, &excuses);
         let is_open = |key: &Key| {
-            let is_excused = [Excuse::Guess, Excuse::Guard].map(|it| has_excuse(key, it, &excuses));
-            is_excused == [false; 2] && races.iter().all(|(_, it)| it.key != *key)
+            let has = |excuse| has_excuse(key, excuse, &excuses);
+            !has(Excuse::Guess) && !has(Excuse::Guard) && races.iter().all(|(_, it)| it.key != *key)
         };
         let Suspicions {
             mut by_key, cut, ..

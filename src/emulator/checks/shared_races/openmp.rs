@@ -38,10 +38,7 @@ impl Runtime {
     /// True for a load of the flag or of the table's address once it is there, which stands for an atomic one.
     #[inline(always)]
     pub fn polls(&self, access: &SharedAccess) -> bool {
-        let (start, is_load) = (
-            access.span.start,
-            matches!(access.op.transfer, Transfer::Load { .. }),
-        );
+        let (start, is_load) = (access.span.start, access.op.is_load());
         self.is_variable(&Touch::of_shared(access))
             && is_load
             && match access.op.bytes {

@@ -1,7 +1,6 @@
 //! What a block does to any wave's flight, worked out once, so that most blocks need not be followed.
 
 use super::flight::{Counts, Flight, Load};
-use crate::emulator::engine::access::Transfer;
 use crate::emulator::engine::instruction::counting::{Lanes, QUEUES, Reach, Start};
 use crate::emulator::engine::instruction::{Instruction, Kind, Use};
 use crate::emulator::engine::op::{Block, Exit};
@@ -96,7 +95,7 @@ impl Summary {
         let last = block.listing.last();
         let excused = last.map_or([false; QUEUES], |last| last.counting.emptied_after);
         for (instruction, mut moment) in accesses {
-            let only_reads = matches!(instruction.accesses[0].transfer, Transfer::Load { .. });
+            let only_reads = instruction.accesses[0].is_load();
             let is_in = |kind| instruction.kind == kind || instruction.kind == Kind::Flat;
             let counts = moment.counts;
             let lingers = |start: &Start| {

@@ -11,6 +11,12 @@ use crate::emulator::engine::spaces::Spaces;
 use crate::emulator::engine::wave::Scalar;
 use crate::vectors::Vectors;
 
+/// What the lanes' lower words count from, given the words of their wave's base and the upper word that they share.
+#[inline(always)]
+fn origin(addresses: Addresses, [low, high]: [u32; 2], upper: u32) -> u64 {
+    (addresses.base).wrapping_add(u64::from(low) | u64::from(high.wrapping_add(upper)) << 32)
+}
+
 /// A load or a store by some halves of a convoy. Each wave adds its `base` to the addresses.
 #[inline(always)]
 pub fn transfer<V: Vectors>(
@@ -35,9 +41,7 @@ pub fn transfer<V: Vectors>(
             base.words(|register| columns.word(register, first)),
             columns.rows.get(high, first)[leader],
         );
-        let start = addresses
-            .base
-            .wrapping_add(u64::from(words[0]) | u64::from(words[1].wrapping_add(upper)) << 32);
+        let start = origin(addresses, words, upper);
         let (window, bias) = spaces
             .global
             .window(start, columns.rows.get(low, first)[leader]);
@@ -116,10 +120,7 @@ pub fn settle<V: Vectors>(
         extremes.add(columns.rows.get(low, column), active);
     }
     let (lowest, highest) = extremes.finish();
-    let start = addresses
-        .plus(u64::from(words[0]) | u64::from(words[1].wrapping_add(upper)) << 32)
-        .base
-        .wrapping_add(lowest.into());
+    let start = origin(addresses, words, upper).wrapping_add(lowest.into());
     let batch = GlobalBatch {
         members: convoy.waves.waves_of(halves),
         span: start..start.saturating_add(u64::from(highest - lowest) + u64::from(op.bytes)),
