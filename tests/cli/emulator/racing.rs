@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 pub const RACY: &str = "tests/fixtures/emulator/racy.c";
 
 /// Each kernel, with the memory and the causes that its finding may name.
-const RACES: [(&str, &str, &[&str]); 26] = [
+const RACES: [(&str, &str, &[&str]); 28] = [
     ("increment", "out", &["unordered", "lost-update"]),
     ("volatile_neighbour", "work", &["unordered"]),
     ("volatile_increment", "out", &["unordered"]),
@@ -26,8 +26,10 @@ const RACES: [(&str, &str, &[&str]); 26] = [
     ("early_ticket", "work", &["unordered"]),
     ("late_write", "work", &["unordered"]),
     ("former_maximum", "work", &["unordered"]),
+    ("stored_guard", "work", &["unordered"]),
     ("no_barrier", "", &["unordered"]),
     ("early_maximum", "", &["unordered"]),
+    ("overtaken_maximum", "", &["unordered"]),
     ("overwritten", "", &["unordered"]),
     ("lanes_differ", "", &["conflicting-lanes"]),
     ("lanes_differ_globally", "out", &["conflicting-lanes"]),

@@ -177,8 +177,7 @@ impl Inquiry {
         let excuses = std::mem::take(&mut *lock(&self.excuses));
         let races = self.settle(ledger, &excuses);
         let is_open = |key: &Key| {
-            let has = |excuse| has_excuse(key, excuse, &excuses);
-            !has(Excuse::Guess) && !has(Excuse::Guard) && races.iter().all(|(_, it)| it.key != *key)
+            !has_excuse(key, Excuse::Guess, &excuses) && races.iter().all(|(_, it)| it.key != *key)
         };
         let Suspicions {
             mut by_key, cut, ..
@@ -233,10 +232,14 @@ impl Inquiry {
     fn settle(&self, ledger: &mut Ledger, excuses: &HashSet<Excuse>) -> Vec<(u64, Incident)> {
         let found = ledger.take_checks().into_iter();
         let mut all = Vec::from_iter(found.map(|it| (it.group, it.incident)));
-        let keys: HashSet<Key> = all.iter().map(|(_, incident)| incident.key).collect();
-        let earlier = self.leads.races.iter();
-        all.extend(earlier.filter(|(_, it)| !keys.contains(&it.key)).cloned());
         all.retain(|(_, incident)| !is_excused(incident, excuses));
+        // The uses of a racing read were tagged apart, and those that are left are one bug.
+        for (_, incident) in all.iter_mut().filter(|(_, it)| it.key.kind.is_race()) {
+            incident.key.tag = 0;
+        }
+        let keys: HashSet<Key> = all.iter().map(|(_, incident)| incident.key).collect();
+        let stands = |it: &Incident| !keys.contains(&it.key) && !is_excused(it, excuses);
+        all.extend(self.leads.races.iter().filter(|it| stands(&it.1)).cloned());
         for (group, incident) in &all {
             ledger.add_check(*group, incident.clone());
         }

@@ -13,6 +13,9 @@ use crate::finding::{Finding, FindingKind};
 use std::collections::HashSet;
 use std::sync::Arc;
 
+/// Tags a race whose value decides a branch. That may be excused later, and the value's other uses must not go with it.
+const BRANCH: u64 = 1;
+
 /// How a value comes to matter.
 #[derive(Clone, Copy)]
 pub enum Effect {
@@ -65,7 +68,10 @@ impl Reporter {
         let kind = match origin.cause {
             Cause::Race => {
                 let race = origin.location as usize;
-                return self.tally.add(self.suspects.key(race), 1, || {
+                let key = self.suspects.key(race);
+                let is_apart = key.kind.is_race() && matches!(effect, Effect::Branch);
+                let key = if is_apart { key.tagged(BRANCH) } else { key };
+                return self.tally.add(key, 1, || {
                     let mut incident = self.suspects.incident(race);
                     incident.finding.message += &format!(", and the value read {phrase}");
                     Incident {
