@@ -166,6 +166,11 @@ impl Instruction {
     pub fn runs_on(&self) -> bool {
         self.guard.is_some() || !matches!(self.name(), "bra" | "brx" | "ret" | "exit" | "trap")
     }
+
+    /// Where a thread can go from it, if it lies at `index`: to its labels, and then on. A function's last never runs on.
+    pub fn successors(&self, index: usize) -> impl Iterator<Item = usize> {
+        self.targets().chain(self.runs_on().then_some(index + 1))
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -31,8 +31,7 @@ impl Blocks {
         let ends = starts.iter().skip(1).copied().chain([code.len()]);
         let ranges = Vec::from_iter(starts.iter().zip(ends).map(|(&start, end)| start..end));
         let successors = |range: &Range<usize>| {
-            let last = &code[range.end - 1];
-            let all = last.targets().chain(last.runs_on().then_some(range.end));
+            let all = code[range.end - 1].successors(range.end - 1);
             Vec::from_iter(all.map(|index| starts.partition_point(|&start| start < index)))
         };
         Self {

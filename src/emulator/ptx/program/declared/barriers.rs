@@ -40,16 +40,13 @@ fn is_of_group(instruction: &Instruction) -> bool {
 }
 
 impl Function {
-    fn successors(&self, index: usize) -> impl Iterator<Item = usize> {
-        let instruction = &self.code[index];
-        let next = Some(index + 1).filter(|&next| instruction.runs_on() && next < self.code.len());
-        instruction.targets().chain(next)
-    }
-
     /// For each instruction, whether it lies on a way from this barrier to another. Branches back do not count,
     /// since an optimiser may send a return from a loop through the loop's end.
     fn between(&self, barrier: usize) -> Vec<bool> {
-        let ahead = |index| self.successors(index).filter(move |&next| next > index);
+        let ahead = |index: usize| {
+            let all = self.code[index].successors(index);
+            all.filter(move |&next| next > index)
+        };
         let mut is_on_way = vec![false; self.code.len()];
         for index in barrier..self.code.len() {
             if index == barrier || is_on_way[index] {
@@ -74,7 +71,7 @@ impl Function {
             } else if instruction.name() == "ret" {
                 return true;
             }
-            pending.extend(self.successors(index));
+            pending.extend(instruction.successors(index));
         }
         false
     }

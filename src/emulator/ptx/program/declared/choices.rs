@@ -70,11 +70,7 @@ impl Function {
         let mut index = Some(branch).filter(|&it| self.code[it].name() == "bra")?;
         while sides.len() < MAX_INSTRUCTIONS {
             let instruction = *sides.push_mut(&self.code[index]);
-            ahead.extend(
-                instruction
-                    .targets()
-                    .chain(instruction.runs_on().then_some(index + 1)),
-            );
+            ahead.extend(instruction.successors(index));
             index = ahead.pop_first().filter(|&next| next > index)?;
             if ahead.is_empty() {
                 return Some((sides, index));
