@@ -13,6 +13,7 @@ pub use read::Changes;
 pub use write::{ChangesWriter, SharedBytes};
 
 use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_128;
 
 const MAGIC: &[u8; 8] = b"offload1";
 const HEADER_BYTES: u64 = 16;
@@ -69,6 +70,13 @@ impl Entry {
 
 fn mask_bytes(stretch: usize, unit: usize) -> usize {
     stretch.div_ceil(unit).div_ceil(8)
+}
+
+/// Covers where each stretch goes. A frame has a checksum of its own, which a wrong place in the file fails too.
+fn index_checksum(entries: &[Entry]) -> String {
+    let words = entries.iter().flat_map(|it| [it.address, it.bytes.into()]);
+    let bytes = Vec::from_iter(words.flat_map(u64::to_le_bytes));
+    format!("{:032x}", XxHash3_128::oneshot(&bytes))
 }
 
 /// Packed stretches, in memory.

@@ -1,6 +1,6 @@
 //! Applies changes to memory.
 
-use super::{Entry, Frames, HEADER_BYTES, MAGIC, STRETCH_BYTES, Unit, mask_bytes};
+use super::{Entry, Frames, HEADER_BYTES, MAGIC, STRETCH_BYTES, Unit, index_checksum, mask_bytes};
 use crate::data::source::Source;
 use anyhow::{Context, Result, ensure};
 use std::cell::RefCell;
@@ -51,6 +51,11 @@ impl Changes {
     /// The address and the bytes of each.
     pub fn stretches(&self) -> impl ExactSizeIterator<Item = (u64, u64)> {
         (self.entries.iter()).map(|entry| (entry.address, entry.bytes.into()))
+    }
+
+    /// What its writer gave when it finished, unless the index is damaged.
+    pub fn checksum(&self) -> String {
+        index_checksum(&self.entries)
     }
 
     pub fn path(&self) -> &Path {

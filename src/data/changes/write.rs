@@ -1,6 +1,6 @@
 //! Writes a file of changes in the background, on several threads.
 
-use super::{Entry, Frames, HEADER_BYTES, MAGIC, Packer, Unit};
+use super::{Entry, Frames, HEADER_BYTES, MAGIC, Packer, Unit, index_checksum};
 use crate::data::parallel::{pieces, thread_count};
 use crate::data::source::file_error;
 use anyhow::{Context, Result, ensure};
@@ -113,13 +113,15 @@ impl ChangesWriter {
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<()> {
+    /// Writes the index, and gives its checksum.
+    pub fn finish(mut self) -> Result<String> {
         self.wait()?;
         let Output { file, entries, .. } = &mut *lock(&self.work.output);
         entries.sort_by_key(|entry| entry.address);
         let mut index: Vec<_> = entries.iter().flat_map(Entry::encode).collect();
         index.extend((entries.len() as u64).to_le_bytes());
-        file.write_all(&index).map_err(file_error)
+        file.write_all(&index).map_err(file_error)?;
+        Ok(index_checksum(entries))
     }
 }
 

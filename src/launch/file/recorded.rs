@@ -12,7 +12,6 @@ use anyhow::{Context, Result, bail, ensure};
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use twox_hash::XxHash3_128;
 
 /// The most memory that a recording may hold unless `--max-size` says otherwise.
 pub const DEFAULT_MAX_BYTES: u64 = 4 << 30;
@@ -67,7 +66,7 @@ impl Recorded {
                     );
                     let checksum = keys.checksums.get(&file.text);
                     ensure!(
-                        checksum.is_none_or(|it| *it == index_checksum(&changes)),
+                        checksum.is_none_or(|it| *it == changes.checksum()),
                         "{} is damaged, or is another recording's: its index fails its checksum; copy or record it again",
                         changes.path().display()
                     );
@@ -242,13 +241,6 @@ fn all_regions(keys: &Recording) -> Vec<Region> {
     regions.retain(|region| region.bytes > 0);
     regions.sort_by_key(|region| region.address);
     regions
-}
-
-/// Covers where each stretch goes. A frame has a checksum of its own, which a wrong place in the file fails too.
-pub(super) fn index_checksum(changes: &Changes) -> String {
-    let words = changes.stretches().flat_map(<[u64; 2]>::from);
-    let bytes = Vec::from_iter(words.flat_map(u64::to_le_bytes));
-    format!("{:032x}", XxHash3_128::oneshot(&bytes))
 }
 
 /// `regions` must rise.

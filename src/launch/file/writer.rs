@@ -4,10 +4,9 @@ use super::document::FILE_NAME;
 use super::format::{
     Code, FORMAT, Launch, LaunchFile, Memory, Reach, Recording, Source, Variable, launch_prefix,
 };
-use super::recorded::index_checksum;
 use super::value::{Address, Value};
 use crate::backends::{Attributes, Region};
-use crate::data::{Changes, ChangesWriter, SharedBytes, Unit, file_error};
+use crate::data::{ChangesWriter, SharedBytes, Unit, file_error};
 use crate::launch::blob::POINTER_BYTES;
 use anyhow::{Context, Result};
 use std::collections::BTreeMap;
@@ -203,12 +202,11 @@ impl RecordingWriter {
                 }
             })
             .collect();
-        let between = Vec::from_iter(self.writes.keys().copied().flat_map(names_ahead_of));
-        let changes = [self.before, self.after].into_iter();
-        (changes.chain(self.writes.into_values().flatten())).try_for_each(ChangesWriter::finish)?;
-        for name in between.into_iter().chain([BEFORE, AFTER].map(String::from)) {
-            let checksum = index_checksum(&Changes::open(&self.folder.join(&name))?);
-            self.recording.checksums.insert(name, checksum);
+        let between = (self.writes.into_iter())
+            .flat_map(|(position, files)| names_ahead_of(position).into_iter().zip(files));
+        let ends = [(BEFORE.into(), self.before), (AFTER.into(), self.after)];
+        for (name, file) in between.chain(ends) {
+            self.recording.checksums.insert(name, file.finish()?);
         }
         let text = toml::to_string_pretty(&LaunchFile {
             format: Value::new(FORMAT),
