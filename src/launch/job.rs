@@ -8,7 +8,7 @@ use super::execute::statistics::Sampling;
 use super::execute::timing::{self, Candidate, Progress};
 use super::execute::transfer;
 use super::outcome::{Counterpart, Outcome, Status};
-use super::plan::Plan;
+use super::plan::{Plan, lost};
 use super::request::Request;
 use super::spoil;
 use super::verify::compare::{self, Comparer, Outputs};
@@ -139,6 +139,13 @@ impl Checker<'_> {
         let other = (job.against.as_ref().zip(other_validated))
             .map(|(other, validated)| self.context.plan(other, validated, Some(&plan.buffers)));
         let mut other = other.transpose().context("--against")?;
+        let results = spoils.as_deref().unwrap_or_default();
+        let lost = |request, plan: &Plan| lost::check(request, &plan.recorded_variables, results);
+        plan.notes.extend(lost(&job.request, &plan)?);
+        if let Some((other, request)) = other.as_ref().zip(job.against.as_ref()) {
+            plan.notes
+                .extend(lost(request, other).context("--against")?);
+        }
         self.outcome.describe(&plan);
         if job.repeat > 1 && job.request.tolerance != Tolerance::default() {
             let note = "the runs are compared with one another within the tolerance, not exactly";
@@ -226,8 +233,11 @@ impl Checker<'_> {
             && self.outcome.status == Status::Ok
         {
             let changed = self.outcome.buffers.iter().map(|buffer| buffer.changed);
-            let warning = evidence::unproven_outputs(main, changed, &why);
-            self.outcome.warnings.extend(warning);
+            let why = Vec::from_iter(why.lines().take(2).map(str::trim)).join(" ");
+            match evidence::unproven_outputs(main, changed, &why) {
+                Some(warning) => self.outcome.warnings.push(warning),
+                None => self.outcome.notes.push(evidence::unsought_results(&why)),
+            }
         }
         [main].into_iter().chain(other).for_each(Plan::unspoil);
         Ok(())

@@ -6,7 +6,7 @@ use std::fs;
 
 /// A recording of one allocation with these named buffers. `launches` has each one's kernel, threads and parameters.
 /// The folder also has a copy of the kernels, as `other`.
-fn recording(
+pub fn recording(
     extension: &str,
     launches: &[(&str, u32, &str)],
     buffers: &str,
@@ -51,6 +51,15 @@ fn short_copy(folder: &Folder, bytes: u32) -> String {
     folder.write("short.toml", format!("format = 1\n{copy}{count}"))
 }
 
+/// A launch file of copies with these arguments.
+fn copies(folder: &Folder, arguments: &[&str]) -> String {
+    let launch = |args| {
+        format!("[[launch]]\nfile = 'other'\nkernel = 'copy_bytes'\nblock = 1\nargs = [{args}]\n")
+    };
+    let launches = String::from_iter(arguments.iter().map(launch));
+    folder.write("copies.toml", format!("format = 1\n{launches}"))
+}
+
 scenarios! {
     fn a_build_must_write_a_result_that_was_there_already(rig) {
         // All of the result is there, or is zeros, or only its second half is there.
@@ -78,6 +87,29 @@ scenarios! {
         let dir = folder.at("");
         rig.run(&dir).exits(0).says("all memory is as recorded");
         rig.run(&format!("{dir} ptr=x+8 ptr=x u32=0")).exits(1).says("x differs from the recording");
+    }
+
+    fn a_result_is_found_beside_an_input_that_another_result_needs(rig) {
+        let launches = [
+            ("copy_bytes", 1, "'ptr=x+8', 'ptr=x', '08000000'"),
+            ("copy_bytes", 1, "'ptr=y', 'ptr=x', '08000000'"),
+        ];
+        // Zeros in `x` give zeros, so they show only that it has an input. The second result is zero anyway.
+        for input in [7 << 32 | 900, 5 << 32] {
+            let folder = recording(rig.extension, &launches, "x = 0, y = 16", [&[input, input, 1], &[input; 3]]);
+            let dir = folder.at("");
+            rig.run(&format!("{dir} --with {}", folder.at("other"))).exits(0).says("writes to x what");
+            let lazy = copies(&folder, &["'ptr=x+12', 'ptr=x+4', 'u32=4'", "'ptr=y', 'ptr=x', 'u32=8'"]);
+            rig.run(&format!("{dir} --against {lazy}")).exits(1).says("in 4 of 16 elements");
+        }
+    }
+
+    fn a_result_is_found_in_a_buffer_that_is_passed_as_const(rig) {
+        // The copy runs on from `y` into the first word of `x`.
+        let launch = [("copy_bytes", 1, "'ptr=y', 'ptr=x+8', '10000000'")];
+        let folder = recording(rig.extension, &launch, "y = 0, x = 8", [&[0, 6, 5, 6], &[5, 6, 5, 6]]);
+        rig.run(&format!("{} ptr=y ptr=x+8 u32=16", folder.at(""))).exits(0);
+        rig.run(&format!("{} ptr=y ptr=x+8 u32=8", folder.at(""))).exits(1).says("x was spoilt first");
     }
 
     fn the_search_for_results_outlasts_its_faults(rig) {

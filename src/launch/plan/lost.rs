@@ -1,22 +1,30 @@
 //! The results of a recording that lie in variables which another build lacks.
 
+use crate::data::Changes;
 use crate::fail;
 use crate::launch::file::Variable;
 use crate::launch::request::Request;
 use crate::text::{on_one_line, shell_word, some_of};
 use anyhow::Result;
 use std::collections::HashSet;
+use std::sync::Arc;
 
 /// Refuses a check against the recording that would leave such a result out unasked, and gives a note where nothing is
-/// checked against it. `kept` has the variables that the request's images do have.
-pub fn check(request: &Request, kept: &[(usize, &Variable)]) -> Result<Option<String>> {
+/// checked against it. `kept` has the variables that the request's images do have, and `spoils` cover the results that
+/// were there already.
+pub fn check(
+    request: &Request,
+    kept: &[(usize, Variable)],
+    spoils: &[Arc<Changes>],
+) -> Result<Option<String>> {
     let Some(recorded) = &request.recorded else {
         return Ok(None);
     };
     let kept: HashSet<_> = kept.iter().map(|(_, it)| it.address.0).collect();
     let is_lost = |it: &&Variable| {
         !kept.contains(&it.address.0)
-            && recorded.after.may_touch(it.address.0, it.bytes)
+            && (spoils.iter().chain([&recorded.after]))
+                .any(|changes| changes.may_touch(it.address.0, it.bytes))
             && !(request.ignores.iter()).any(|name| name == "all" || it.is_named(name))
     };
     let lost = recorded.keys.variables.iter().filter(is_lost);
@@ -25,7 +33,7 @@ pub fn check(request: &Request, kept: &[(usize, &Variable)]) -> Result<Option<St
         return Ok(None);
     };
     let problem = format!(
-        "the recorded launch changed {}, which {} lacks",
+        "the recorded launch writes {}, which {} lacks",
         some_of(&names, ", "),
         request.named.display()
     );

@@ -2,7 +2,7 @@
 
 pub mod constructors;
 mod geometry;
-mod lost;
+pub mod lost;
 mod resources;
 pub mod shared_memory;
 mod validate;
@@ -95,17 +95,14 @@ impl Plan {
         arrays: &mut Arrays,
     ) -> Result<Self> {
         let kernels: Vec<_> = functions.iter().map(|it| &it.selected).collect();
-        let variables = recorded::variables(request, &kernels);
-        let lost = lost::check(request, &variables)?;
+        let variables = recorded::variables(request, &kernels).into_iter();
         let mut plan = Self {
             choice,
             buffers: first_buffers(request, &kernels, main, arrays)?,
             runtime_buffers: RuntimeBuffers::default(),
             steps: Vec::new(),
             recorded: request.recorded.clone(),
-            recorded_variables: Vec::from_iter(
-                variables.into_iter().map(|(step, it)| (step, it.clone())),
-            ),
+            recorded_variables: Vec::from_iter(variables.map(|(step, it)| (step, it.clone()))),
             tolerance: request.tolerance,
             timeout: request.timeout,
             emulation: request.emulation,
@@ -116,7 +113,6 @@ impl Plan {
             let suited = suited_to(launch, function.selected.kernel());
             plan = launch.blame(plan.with_step(request, &suited, function, arrays))?;
         }
-        plan.notes.extend(lost);
         match main {
             None => {
                 plan.notes.extend(changed_inputs(request));

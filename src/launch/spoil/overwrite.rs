@@ -2,7 +2,7 @@
 
 use crate::backends::{Device, Region};
 use crate::data::parallel::{in_order, pieces};
-use crate::data::{Frames, Packer, Unit};
+use crate::data::{Changes, Frames, Packer, Unit};
 use crate::launch::bind::buffer::Buffer;
 use crate::launch::blob::POINTER_BYTES;
 use crate::launch::execute::instance::Instance;
@@ -20,32 +20,94 @@ const MARK_PERIOD: u64 = 251;
 /// Most stretches of this length are all results or all not, which spares looking at each element.
 const RUN_BYTES: usize = 4096;
 
+/// So many numbers below zero are not lowered, since a kernel may take one such as -1 for "none".
+const SENTINELS: u64 = 128;
+
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Fill {
     Zeros,
     /// Bytes from 0x40 to 0x43, each unlike the one that it replaces. They make an ordinary number in any float type.
     Marks,
+    /// Each number's bits a little nearer to zero. An index or a count stays in range, so the kernel runs much as it did.
+    Lowered,
+    /// The same, and zeros are raised to at most 3.
+    Nudged,
 }
 
 impl Fill {
-    fn overwrite(self, address: u64, bytes: &mut [u8]) {
-        let Self::Marks = self else {
-            return bytes.fill(0);
+    /// Whether inputs survive it well enough for the kernel to write where it did.
+    pub fn is_slight(self) -> bool {
+        matches!(self, Self::Lowered | Self::Nudged)
+    }
+
+    /// The fill that can show the results which are zero, if this one cannot.
+    pub fn for_zeros(self) -> Option<Self> {
+        match self {
+            Self::Zeros => Some(Self::Marks),
+            Self::Lowered => Some(Self::Nudged),
+            Self::Marks | Self::Nudged => None,
+        }
+    }
+
+    fn overwrite(self, buffer: &Buffer, address: u64, bytes: &mut [u8]) {
+        // A zero without a type may be the upper half of an index, which would then lie far out of range.
+        let raises = |index: u64| {
+            matches!(self, Self::Nudged) && (!buffer.is_raw() || index.is_multiple_of(2))
         };
-        let marks = (0..MARK_PERIOD).map(|index| 0x40 | (index * index % MARK_PERIOD % 4) as u8);
-        let mut marks = Vec::from_iter(marks);
-        marks.rotate_left((address % MARK_PERIOD) as usize);
-        for period in bytes.chunks_mut(marks.len()) {
-            for (byte, &mark) in period.iter_mut().zip(&marks) {
-                *byte = mark ^ u8::from(*byte == mark);
-            }
+        match (self, unit_of(buffer)) {
+            (Self::Zeros, _) => bytes.fill(0),
+            (Self::Marks, _) => mark(address, bytes),
+            (_, 1) => nudge::<1>(address, bytes, raises),
+            (_, 2) => nudge::<2>(address, bytes, raises),
+            (_, 4) => nudge::<4>(address, bytes, raises),
+            _ => nudge::<8>(address, bytes, raises),
         }
     }
 }
 
+fn unit_of(buffer: &Buffer) -> usize {
+    match buffer.is_raw() {
+        true => RAW_BYTES,
+        false => buffer.array.element.size(),
+    }
+}
+
+fn mark(address: u64, bytes: &mut [u8]) {
+    let marks = (0..MARK_PERIOD).map(|index| 0x40 | (index * index % MARK_PERIOD % 4) as u8);
+    let mut marks = Vec::from_iter(marks);
+    marks.rotate_left((address % MARK_PERIOD) as usize);
+    for period in bytes.chunks_mut(marks.len()) {
+        for (byte, &mark) in period.iter_mut().zip(&marks) {
+            *byte = mark ^ u8::from(*byte == mark);
+        }
+    }
+}
+
+/// The step varies with the address, so that a result which is a copy of an input does not move as that does.
+fn nudge<const BYTES: usize>(address: u64, bytes: &mut [u8], raises: impl Fn(u64) -> bool) {
+    let minus_one = u64::MAX >> (64 - 8 * BYTES);
+    for (index, number) in (address / BYTES as u64..).zip(bytes.as_chunks_mut::<BYTES>().0) {
+        let mut word = [0; 8];
+        word[..BYTES].copy_from_slice(number);
+        let step = index % MARK_PERIOD;
+        let nudged = match u64::from_le_bytes(word) {
+            0 => u64::from(raises(index)) * (1 + step % 3),
+            value if minus_one - value < SENTINELS => value,
+            value if step < value => value - 1 - step,
+            value => value - 1 - step % value,
+        };
+        number.copy_from_slice(&nudged.to_le_bytes()[..BYTES]);
+    }
+}
+
 /// The changes that overwrite, in the buffers at these positions, all that neither the launches nor the program
-/// changed. Pointers stay, since nothing could stand in for one.
-pub fn unchanged(plan: &Plan, positions: &[usize], fill: Fill) -> Result<Frames> {
+/// changed, or only the elements of that which `among` changes. Pointers stay, since nothing could stand in for one.
+pub fn unchanged(
+    plan: &Plan,
+    positions: &[usize],
+    fill: Fill,
+    among: Option<&Changes>,
+) -> Result<Frames> {
     let mut all = Frames::default();
     let recorded = (plan.recorded.as_deref()).expect("the search is over a recording");
     let targets = recorded.all_regions();
@@ -55,25 +117,28 @@ pub fn unchanged(plan: &Plan, positions: &[usize], fill: Fill) -> Result<Frames>
     let work = |(buffer, (offset, length)): (&Buffer, (u64, usize)), scratch: &mut Scratch| {
         let (packer, [before, start, later]) = scratch;
         let address = buffer.reference().expect("it is a candidate").1 + offset;
+        let (mut frames, unit) = (Frames::default(), unit_of(buffer));
+        let touches = |changes: &&Changes| changes.may_touch(address, length as u64);
+        if among.is_some_and(|it| !touches(&it)) {
+            return Ok(frames);
+        }
         before.resize(length, 0);
         buffer.array.read(offset, before)?;
         start.clone_from(before);
-        fill.overwrite(address, start);
-        let unit = match buffer.is_raw() {
-            true => RAW_BYTES,
-            false => buffer.array.element.size(),
-        };
-        let changes = recorded.writes.iter().flatten().chain([&recorded.after]);
-        for changes in changes.filter(|it| it.may_touch(address, length as u64)) {
+        fill.overwrite(buffer, address, start);
+        let own = recorded.writes.iter().flatten().chain([&recorded.after]);
+        let own = own.map(|it| &**it).filter(touches).map(|it| (it, true));
+        for (changes, keeps_changed) in own.chain(among.map(|it| (it, false))) {
             later.clone_from(before);
             changes.apply(address, later)?;
             let units = (start.chunks_mut(unit)).zip(before.chunks(unit).zip(later.chunks(unit)));
-            for (start, (before, _)) in units.filter(|(_, (before, later))| before != later) {
-                start.copy_from_slice(before);
+            for (start, (before, later)) in units {
+                if (before != later) == keeps_changed {
+                    start.copy_from_slice(before);
+                }
             }
         }
         keep_pointers(&targets, address, before, start);
-        let mut frames = Frames::default();
         (packer.pack(Unit::Word, address, Some(before), start, &mut frames)).map(|()| frames)
     };
     in_order(Vec::from_iter(jobs).into_iter(), work, |frames| {
@@ -101,6 +166,7 @@ fn keep_pointers(targets: &[Region], address: u64, before: &[u8], start: &mut [u
 /// What the launches left of a plan whose buffers are spoilt. The default is that of launches which did not finish.
 #[derive(Default)]
 pub struct Aftermath {
+    pub has_finished: bool,
     /// Whether all is as recorded, but for spoilt elements that were left alone.
     pub is_as_recorded: bool,
     /// The changes that spoil only the elements which were not left alone.
@@ -110,6 +176,7 @@ pub struct Aftermath {
 impl Aftermath {
     pub fn of(instance: &Instance, device: &mut dyn Device) -> Result<Self> {
         let mut all = Self {
+            has_finished: true,
             is_as_recorded: instance.covered.is_empty(),
             ..Self::default()
         };

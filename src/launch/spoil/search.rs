@@ -3,6 +3,9 @@
 //! A trial overwrites what the recording left unchanged in some buffers. If each such element then comes back as
 //! recorded or stays as it is, and all others end as recorded, those that came back are results. Anything else means
 //! that some of it is input. Zeros are tried first, because they are the safest index or count.
+//!
+//! A buffer with inputs may hold results too: a structure, or a slab that arrays were carved from. So at the end those
+//! buffers are changed only slightly, to see where the launches write, and what they wrote is tried alone.
 
 use super::overwrite::{self, Aftermath, Fill};
 use crate::backends::Emulation;
@@ -48,13 +51,15 @@ pub struct Task {
 pub(super) struct Trials {
     /// The last comes first.
     waiting: Vec<Trial>,
+    /// The positions of the buffers that are known to hold inputs.
+    with_inputs: Vec<usize>,
     /// How long a run takes, once the recorded build has been seen to give its result.
     usual: Option<Duration>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Trial {
-    /// Positions among the candidates.
+    /// Positions among the candidates, or for a slight fill among the buffers with inputs.
     buffers: Range<usize>,
     fill: Fill,
 }
@@ -105,6 +110,8 @@ struct Search<'a> {
     /// The positions of the buffers that may hold results. The first `named` are those that arguments point to.
     candidates: Vec<usize>,
     named: usize,
+    /// The positions of the other buffers that are compared.
+    inputs: Vec<usize>,
     timeout: Option<Duration>,
     parent: &'a Parent,
 }
@@ -131,15 +138,16 @@ impl<'a> Search<'a> {
         let mut context = Context::new(true);
         let validated = context.validate(&request, None)?;
         let plan = context.plan(&request, validated, None)?;
-        let (mut candidates, mut unnamed) = (Vec::new(), Vec::new());
+        let [mut candidates, mut unnamed, mut inputs] = <[Vec<_>; 3]>::default();
         for (position, buffer) in plan.buffers.iter().enumerate() {
-            if let Some((recorded, _)) = buffer.reference()
-                && plan.may_write(buffer, |step| question.launches.contains(&step))
-            {
-                match recorded.address_of(&buffer.name) {
-                    Some(_) => candidates.push(position),
-                    None => unnamed.push(position),
-                }
+            let Some((recorded, _)) = buffer.reference() else {
+                continue;
+            };
+            let may_write = plan.may_write(buffer, |step| question.launches.contains(&step));
+            match (may_write, recorded.address_of(&buffer.name)) {
+                (true, Some(_)) => candidates.push(position),
+                (true, None) => unnamed.push(position),
+                (false, _) => inputs.push(position),
             }
         }
         let named = candidates.len();
@@ -149,6 +157,7 @@ impl<'a> Search<'a> {
             plan,
             candidates,
             named,
+            inputs,
             timeout: request.timeout,
             parent,
         })
@@ -156,41 +165,64 @@ impl<'a> Search<'a> {
 
     /// Goes on until no trial is left, or a fault or a hang ends this process's use of the GPU.
     fn run(mut self, left: Option<Trials>) -> Result<()> {
-        let fill = Fill::Zeros;
-        let groups = [self.named..self.candidates.len(), 0..self.named];
+        let trials = [
+            (0..usize::MAX, Fill::Lowered),
+            (self.named..self.candidates.len(), Fill::Zeros),
+            (0..self.named, Fill::Zeros),
+        ];
         let mut left = left.unwrap_or(Trials {
-            waiting: groups.map(|buffers| Trial { buffers, fill }).into(),
+            waiting: trials.map(|(buffers, fill)| Trial { buffers, fill }).into(),
+            with_inputs: self.inputs.clone(),
             usual: None,
         });
         while !self.context.needs_new_process
             && let Some(mut trial) = left.waiting.pop()
         {
-            let group = self.candidates[trial.buffers.clone()].to_vec();
-            // Most arguments are inputs, so halving would take more trials than one for each. Most other memory is idle.
-            if group.len() > 1 && trial.buffers.start < self.named {
-                left.waiting.extend(trial.halves());
-                continue;
+            let is_slight = trial.fill.is_slight();
+            let all = if is_slight {
+                &left.with_inputs
+            } else {
+                &self.candidates
+            };
+            trial.buffers.end = trial.buffers.end.min(all.len());
+            let group = all[trial.buffers.clone()].to_vec();
+            match group[..] {
+                _ if is_slight => {}
+                // Most arguments are inputs, so halving would take more trials than one for each. Most other memory is idle.
+                [_, _, ..] if trial.buffers.start < self.named => {
+                    left.waiting.extend(trial.halves());
+                    continue;
+                }
+                // Floats are no index or count.
+                [only] if self.plan.buffers[only].array.element.is_float() => {
+                    trial.fill = Fill::Marks
+                }
+                _ => {}
             }
-            // Floats are no index or count.
-            if matches!(group[..], [only] if self.plan.buffers[only].array.element.is_float()) {
-                trial.fill = Fill::Marks;
-            }
-            let start = overwrite::unchanged(&self.plan, &group, trial.fill)?;
+            let start = overwrite::unchanged(&self.plan, &group, trial.fill, None)?;
             if !start.is_empty() {
                 let usual = left.usual.map_or_else(|| self.time_usual_run(), Ok)?;
                 left.usual = Some(usual);
                 let mut if_lost = left.clone();
                 if_lost.waiting.extend(trial.halves());
+                if group.len() == 1 && !is_slight {
+                    if_lost.with_inputs.extend(&group);
+                }
                 self.parent.send(&Message::Left(if_lost.clone()))?;
-                if !self.try_out(start, group.len() == 1, usual)? {
+                let limit = usual * HANG_FACTOR + HANG_MARGIN;
+                self.plan.timeout = Some(self.timeout.map_or(limit, |own| own.min(limit)));
+                let is_settled = match is_slight {
+                    true => self.try_among_inputs(start, &group)?,
+                    false => self.try_out(start, group.len() == 1)?,
+                };
+                if !is_settled {
                     left = if_lost;
                     continue;
                 }
             }
-            // Zeros cannot show a result that is zero.
-            if let Fill::Zeros = std::mem::replace(&mut trial.fill, Fill::Marks) {
-                left.waiting.push(trial);
-            }
+            let next = trial.fill.for_zeros();
+            left.waiting
+                .extend(next.map(|fill| Trial { fill, ..trial }));
         }
         Ok(self.parent.send(&Message::Left(left))?)
     }
@@ -206,19 +238,36 @@ impl<'a> Search<'a> {
     }
 
     /// Reports the results among `start`, and says whether it holds no input.
-    fn try_out(&mut self, start: Frames, may_narrow: bool, usual: Duration) -> Result<bool> {
-        let limit = usual * HANG_FACTOR + HANG_MARGIN;
-        self.plan.timeout = Some(self.timeout.map_or(limit, |own| own.min(limit)));
+    fn try_out(&mut self, start: Frames, may_narrow: bool) -> Result<bool> {
         let mut last = self.launch(start.clone())?;
         let has_no_input = last.is_as_recorded;
         // One buffer may hold both inputs and results. What was written is then tried alone.
         if !has_no_input && may_narrow && !last.written.is_empty() && last.written != start {
             last = self.launch(last.written)?;
         }
+        self.report(last).map(|_| has_no_input)
+    }
+
+    /// Reports the results that a slight change to the `group` shows. False if the launches could not bear that, or if
+    /// they need some of what they wrote.
+    fn try_among_inputs(&mut self, start: Frames, group: &[usize]) -> Result<bool> {
+        let seen = self.launch(start)?;
+        if seen.written.is_empty() {
+            return Ok(seen.has_finished);
+        }
+        // A tolerance would pass a slight change that a build left alone.
+        let written = Changes::of(seen.written);
+        let marks = overwrite::unchanged(&self.plan, group, Fill::Marks, Some(&written))?;
+        let last = self.launch(marks)?;
+        self.report(last)
+    }
+
+    /// What was written is a result if all is as recorded, which this says.
+    fn report(&self, last: Aftermath) -> Result<bool> {
         if last.is_as_recorded && !last.written.is_empty() {
             self.parent.send(&Message::Found(last.written))?;
         }
-        Ok(has_no_input)
+        Ok(last.is_as_recorded)
     }
 
     fn launch(&mut self, start: Frames) -> Result<Aftermath> {

@@ -104,7 +104,7 @@ pub fn spoilt_results(plan: &Plan) -> Option<String> {
     let names = Vec::from_iter(spoilt.map(|it| &it.name));
     (!names.is_empty()).then(|| {
         format!(
-            "the recorded launch writes to {} what was there already, so that is spoilt before the check",
+            "the recorded launch writes to {} what was there already, so the bytes that it was seen to write are spoilt before the check",
             some_of(&names, ", ")
         )
     })
@@ -129,11 +129,17 @@ pub fn unproven_outputs(
     (!names.is_empty()).then(|| {
         format!(
             "{} did not change. If that is an output which was there already, nothing shows that the other build \
-             writes it: clear it first with --poison NAME. The recorded build could not be asked: {}",
-            some_of(&names, ", "),
-            why.lines().next().unwrap_or_default()
+             writes it: clear it first with --poison NAME. The recorded build could not be asked: {why}",
+            some_of(&names, ", ")
         )
     })
+}
+
+/// A note for when no whole buffer is in doubt.
+pub fn unsought_results(why: &str) -> String {
+    format!(
+        "a result that memory held already would match even if it is not written. The recorded build could not be asked: {why}"
+    )
 }
 
 /// What was found to agree.
