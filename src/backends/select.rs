@@ -287,6 +287,10 @@ impl Search<'_> {
             [] => (self.objections).push(format!("{name}: there is no {selector}, only {ids}")),
             // One line stands for all the emulator's targets, so it must not name the first alone.
             [(first, why), _, ..] if first.is_emulated() => {
+                // Of several launches, the one that no target runs is to blame.
+                let is_general =
+                    |(it, why): &&(&DeviceInfo, String)| !why.contains(&device_clause(&it.arch));
+                let why = objections.iter().find(is_general).map_or(why, |it| &it.1);
                 let mut line = why.replace(&device_clause(&first.arch), "");
                 if line != *why {
                     let targets: Vec<_> = objections.iter().map(|(it, _)| &*it.arch).collect();

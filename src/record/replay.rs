@@ -66,7 +66,7 @@ pub fn replay(supervisor: &mut Supervisor, recording: &Recording, options: &Opti
         // The launch went wrong in the program too.
         _ if !recording.has_result => possible_causes.clear(),
         (Verdict::Differed, _) => possible_causes.push(
-            "the result may depend on the order of the threads, as with atomics, or on work in another stream".into(),
+            "the result may depend on the order of the threads, as with atomics, on work in another stream, or on memory that is mapped at two addresses".into(),
         ),
         (_, Status::Fault) => possible_causes.push(
             "the kernel may follow a pointer that is hidden or packed, or one far below its array as for an array \

@@ -171,7 +171,7 @@ impl Roster {
         let seen = (nth - 1).saturating_sub(board.skip.load(Relaxed));
         match (self.kernels.len(), self.meant().count()) {
             (0, _) => "the program launched no kernel that could be seen. It must use the CUDA driver or AMD's \
-                       runtime, and its processes must keep their environment"
+                       runtime, and its processes must keep their environment. Nsight Compute hides the launches that it profiles"
                 .into(),
             (kernels, 0) => {
                 let names = nearest_names(&patterns[0], self.kernels.iter().map(|kernel| &*kernel.demangled));

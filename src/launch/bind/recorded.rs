@@ -17,7 +17,7 @@ use crate::launch::blob::RuntimeBuffers;
 use crate::launch::file::{Memory, Recorded, Variable};
 use crate::launch::openmp;
 use crate::launch::request::Request;
-use crate::text::{counted, some_of};
+use crate::text::{counted, on_one_line, some_of};
 use anyhow::{Context, Result, bail, ensure};
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -90,7 +90,8 @@ pub fn buffers(
             cutter.cut_all()?
         }
     }
-    let (mut originals, mut listed) = (HashMap::new(), HashMap::new());
+    let (mut originals, mut listed, mut namesakes) =
+        (HashMap::new(), HashMap::new(), HashMap::new());
     for (step, variable) in variables(request, kernels) {
         let (launch, image) = (&request.launches[step], &kernels[step].image);
         let is_replaced = !recorded.has_image(&launch.file);
@@ -105,7 +106,14 @@ pub fn buffers(
         let is_resized =
             (image.variable(&variable.name)).is_some_and(|it| it.size != variable.bytes);
         let may_stay = is_replaced || is_resized || is_static;
-        if !is_stale && is_the_programs(recorded, variable, may_stay, &mut originals)? {
+        let is_set = !is_stale && is_the_programs(recorded, variable, may_stay, &mut originals)?;
+        if let Some((other, is_other_set)) =
+            namesakes.insert((step, &variable.name), (variable, is_set))
+            && (is_set || is_other_set)
+        {
+            refuse_merging(recorded, [other, variable], &launch.file)?;
+        }
+        if is_set {
             cutter.add_variable(variable, step, (image, &launch.file))?;
         }
     }
@@ -163,6 +171,37 @@ pub fn variables<'a>(request: &'a Request, kernels: &[&Selected]) -> Vec<(usize,
         .filter(|it| it.bytes > 0)
         .filter_map(place)
         .collect()
+}
+
+/// One build can stand in for several images, and then has one variable where each of them had its own.
+fn refuse_merging(
+    recorded: &Recorded,
+    pair @ [one, other]: [&Variable; 2],
+    build: &Path,
+) -> Result<()> {
+    let mut contents = [Vec::new(), Vec::new()];
+    let mut is_changed = false;
+    for (variable, bytes) in pair.iter().zip(&mut contents) {
+        let Region {
+            address,
+            bytes: length,
+        } = variable.region();
+        let mut changes = recorded.writes.iter().flatten().chain([&recorded.after]);
+        is_changed |= changes.any(|it| it.may_touch(address, length));
+        recorded.read_before(address, length as usize, bytes)?;
+    }
+    if is_changed || contents[0] != contents[1] {
+        fail!(
+            Refused,
+            "{} and {} each have a variable {} with a value of its own, and {} would have one for both; record a \
+             launch of only one of them, or give each launch its own build with `file` in a copy of the launch file",
+            on_one_line(&one.file),
+            on_one_line(&other.file),
+            on_one_line(&one.name),
+            build.display()
+        );
+    }
+    Ok(())
 }
 
 /// The variables that AMD's runtimes know by name. `None` for another vendor's image.

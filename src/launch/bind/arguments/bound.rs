@@ -57,8 +57,9 @@ impl Bound {
             _ => &[],
         };
         let is_target = |buffer: &&Buffer| {
-            (places.iter())
-                .any(|it| matches!(it, Place::Buffer { name, .. } if *name == buffer.name))
+            !buffer.is_raw()
+                && (places.iter())
+                    .any(|it| matches!(it, Place::Buffer { name, .. } if *name == buffer.name))
         };
         (buffers.iter().filter(is_target)).try_fold(self.checked, |_, buffer| {
             typecheck::check_elements(&param, buffer.array.element)

@@ -91,8 +91,13 @@ impl Call {
             seed: request.seed,
         };
         let (mut bound, mut pending) = (Vec::new(), Vec::new());
-        if let Some(params) = &launch.params {
-            call.arguments = raw::arguments(params, kernel, request.recorded.as_deref())?;
+        if let Some(texts) = &launch.params {
+            let recorded = request.recorded.as_deref();
+            call.arguments = raw::arguments(texts, kernel, recorded)?;
+            // Another build may assume what the recorded one did not.
+            if recorded.is_some_and(|it| !it.has_image(&launch.file)) {
+                bound = raw::bound(&call.arguments, params);
+            }
         } else if call.uses_scratch {
             call.bind_scratch(params)?;
         } else {

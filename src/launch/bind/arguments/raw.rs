@@ -1,8 +1,10 @@
 //! Makes an argument block of the `params` of a recording, which are bytes and pointers.
 
+use super::bound::{Bound, Passed};
 use crate::fail;
-use crate::image::{Kernel, Param};
+use crate::image::{Kernel, Param, ParamKind};
 use crate::launch::bind::syntax::pointer;
+use crate::launch::bind::typecheck::Checked;
 use crate::launch::blob::{Blob, Place};
 use crate::launch::file::Recorded;
 use crate::text::some_of;
@@ -35,6 +37,33 @@ pub fn arguments(params: &[String], kernel: &Kernel, recorded: Option<&Recorded>
         block.put(param.offset as usize, value);
     }
     Ok(block)
+}
+
+/// What the block gives each of these parameters. A pointer counts as its recorded address, whose low bits a replay keeps.
+pub fn bound(block: &Blob, params: &[Param]) -> Vec<Bound> {
+    let bind = |(index, param): (usize, &Param)| {
+        let bytes = block
+            .bytes
+            .iter()
+            .skip(param.offset as usize)
+            .take(param.size as usize);
+        let value = bytes
+            .rev()
+            .fold(0, |bits, &byte| bits << 8 | i128::from(byte));
+        let (text, passed) = match param.kind {
+            ParamKind::Integer => (value.to_string(), Passed::Integer(value)),
+            ParamKind::Pointer => (format!("{value:#x}"), Passed::Integer(value)),
+            _ => (String::new(), Passed::Other),
+        };
+        Bound {
+            label: format!("the recorded arg{index}"),
+            text,
+            param: param.clone(),
+            passed,
+            checked: Checked::Type,
+        }
+    };
+    params.iter().enumerate().map(bind).collect()
 }
 
 fn param(text: &str, recorded: Option<&Recorded>) -> Result<Blob> {

@@ -36,7 +36,11 @@ pub fn choose<'a>(
         (None, _) => format!("{file} has {count}; choose one with -k"),
         (Some(pattern), None) => {
             names = image::nearest_names(pattern, names);
-            format!("{file} has no kernel that matches `{pattern}`; it has {count}")
+            let advice = image::demangle(pattern).map_or(
+                "",
+                |_| ". A symbol changes with its parameters, so give -k the name alone",
+            );
+            format!("{file} has no kernel that matches `{pattern}`{advice}; it has {count}")
         }
         (Some(pattern), Some(_)) if names.len() == 1 => {
             format!(
