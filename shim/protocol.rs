@@ -118,6 +118,8 @@ message! {
         pub heap: Option<u64>,
         /// Private bytes for each thread, where the program set that.
         pub stack: Option<u64>,
+        /// What the launch has and a replay will lack.
+        pub lacks: Vec<String>,
         /// What would explain a replay that goes wrong.
         pub suspects: Vec<String>,
     }
@@ -188,6 +190,8 @@ message! {
         Allocations(addresses: Vec<u64>),
         /// `Vec<Span>`: the allocations of the device's own memory that begin in this range, in order.
         AllocationsIn(range: Span),
+        /// `bool`: whether the allocation at this address lies in the host's memory.
+        IsOnHost(address: u64),
         /// `Vec<Option<Span>>`: where each of these variables of the kernel's module is.
         Variables(names: Vec<String>),
         /// `()`, once the bytes are at the start of the window.

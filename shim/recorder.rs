@@ -31,6 +31,10 @@ pub trait Held {
     fn device_allocation(&mut self, address: u64) -> Option<Span> {
         self.allocation(address)
     }
+    /// Only a back end that can put memory there needs to know.
+    fn is_on_host(&mut self, _address: u64) -> bool {
+        false
+    }
     fn variable(&mut self, name: &str) -> Option<Span>;
     fn read(&mut self, address: u64, into: &mut [u8]) -> Result<(), String>;
     /// Launches, and waits for the end. It is called at most once.
@@ -167,6 +171,7 @@ impl Recorder {
                 send(socket, &Ok(found))
             }
             Question::AllocationsIn(range) => send(socket, &Ok(allocations_in(held, range))),
+            Question::IsOnHost(address) => send(socket, &Ok(held.is_on_host(address))),
             Question::Variables(names) => {
                 let spans = Vec::from_iter(names.iter().map(|name| held.variable(name)));
                 send(socket, &Ok(spans))

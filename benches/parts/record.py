@@ -134,7 +134,9 @@ def record(settings: Settings) -> None:
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     folder = settings.folder("record")
     if not (folder / "programs").exists():
-        output(f"nvcc -O2 -arch=native {SOURCES}/programs.cu -o {folder}/programs")
+        output(
+            f"nvcc -O2 -arch=native {SOURCES}/programs.cu -lcuda -o {folder}/programs"
+        )
     for row in (take, timing, waiting, size, replay):
         if settings.wants(row.__name__):
             row(settings.offload, folder)

@@ -110,6 +110,15 @@ pub struct KernelNode2 {
     pub context: Handle,
 }
 
+/// `CUdevResource`, as it is for multiprocessors.
+#[repr(C)]
+#[derive(Default)]
+pub struct Resource {
+    _head: [u64; 12],
+    pub multiprocessors: u32,
+    _rest: [u32; 11],
+}
+
 /// A function that an older driver lacks gives [`Status::NOT_FOUND`].
 macro_rules! driver {
     ($($(@$unsafe:tt)? fn $name:ident($($parameter:ident: $type:ty),*);)*) => {$(
@@ -134,6 +143,7 @@ driver! {
     fn cuCtxPopCurrent_v2(context: &mut Handle);
     fn cuCtxGetDevice(device: &mut i32);
     fn cuCtxGetLimit(value: &mut usize, limit: u32);
+    fn cuCtxGetDevResource(context: Handle, resource: &mut Resource, kind: u32);
     fn cuCtxSynchronize();
     fn cuStreamGetCtx(stream: Handle, context: &mut Handle);
     fn cuStreamIsCapturing(stream: Handle, status: &mut u32);

@@ -63,6 +63,8 @@ pub struct HeldLaunch<'a> {
     pub function: Handle,
     pub image: Option<Arc<Image>>,
     pub launch: &'a dyn Fn() -> Status,
+    /// What to add if the driver refuses the launch.
+    pub cause: String,
     /// What the launch returned, once it is made.
     pub status: Option<Status>,
 }
@@ -124,6 +126,15 @@ impl Held for HeldLaunch<'_> {
         Some(span)
     }
 
+    fn is_on_host(&mut self, address: u64) -> bool {
+        const MEMORY_TYPE: u32 = 2;
+        const HOST: u64 = 1;
+        let _current = self.context.enter();
+        // SAFETY: the attribute has 4 bytes.
+        get(|kind| unsafe { driver::cuPointerGetAttribute(kind, MEMORY_TYPE, address) })
+            == Some(HOST)
+    }
+
     fn variable(&mut self, name: &str) -> Option<Span> {
         let _current = self.context.enter();
         let module = get(|module| driver::cuFuncGetModule(module, self.function))?;
@@ -150,7 +161,8 @@ impl Held for HeldLaunch<'_> {
     fn run(&mut self) -> Result<(), String> {
         self.status
             .get_or_insert_with(self.launch)
-            .check("the launch")?;
+            .check("the launch")
+            .map_err(|error| error + &self.cause)?;
         self.wait_for_stream("the kernel")
     }
 }

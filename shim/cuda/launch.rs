@@ -148,7 +148,15 @@ impl Call {
                 .filter(|&policy| policy != 0),
             ..surroundings(context)
         };
+        let allowed = attribute(MAX_DYNAMIC_SHARED).filter(|&it| it < self.geometry.dynamic_shared);
+        let cause = allowed.map(|bytes| {
+            format!(
+                ". The program had allowed the kernel only {bytes} bytes of dynamic shared memory, and must raise \
+                 cudaFuncAttributeMaxDynamicSharedMemorySize, as a replay does"
+            )
+        });
         let held = HeldLaunch {
+            cause: cause.unwrap_or_default(),
             recorder,
             context,
             stream,
@@ -256,9 +264,22 @@ fn surroundings(context: Context) -> Launch {
         target: format!("sm_{major}{minor}"),
         stack,
         heap,
+        lacks: Vec::from_iter(share_of_gpu(context, device)),
         suspects: Vec::from_iter(HAS_TEXTURES.load(Relaxed).then(|| textures.into())),
         ..Launch::default()
     }
+}
+
+/// A green context has only some of the multiprocessors.
+fn share_of_gpu(context: Context, device: i32) -> Option<String> {
+    const MULTIPROCESSOR_COUNT: u32 = 16;
+    const MULTIPROCESSORS: u32 = 1;
+    let all = get(|count| driver::cuDeviceGetAttribute(count, MULTIPROCESSOR_COUNT, device))?;
+    let own =
+        get(|it| driver::cuCtxGetDevResource(context.0, it, MULTIPROCESSORS))?.multiprocessors;
+    (i64::from(own) < all.into()).then(|| {
+        format!("the launch had {own} of the GPU's {all} multiprocessors, and a replay has all, so its time differs")
+    })
 }
 
 pub fn intercept(real: &Real, call: &Call, stream: Handle) -> Status {

@@ -125,6 +125,11 @@ pub trait Device {
         Ok(false)
     }
 
+    /// The same in the host's memory, for the device to reach.
+    fn allocate_on_host_at(&mut self, _region: Region) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Frees what any way of allocating gave.
     fn free(&mut self, region: Region) -> Result<()>;
 

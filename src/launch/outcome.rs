@@ -165,6 +165,11 @@ impl Outcome {
             recording.at_recorded_addresses = Some(!instance.has_moved_memory());
             let unseen = "overruns between neighbours in the recorded memory";
             completion.not_checked.push(unseen.into());
+            if instance.has_misplaced_host_memory && !instance.plan.choice.device.is_emulated() {
+                let warning = "the program had some of this memory on the host, and the driver could not put it \
+                               there, so the launch runs faster than it did";
+                self.warnings.push(warning.into());
+            }
             self.notes.extend(instance.has_moved_memory().then(|| {
                 "the device did not give the recorded addresses, so each aligned word that held one was taken for a \
                  pointer and moved"

@@ -76,7 +76,11 @@ impl Capture {
         let kernel = kernel.context("the kernel's image does not list it")?;
         let mut launch = launch.clone();
         let lacks = hsa::complete(&mut launch, &module.image, kernel, peer)?;
-        self.not_replayable.extend(lacks);
+        for why in lacks.into_iter().chain(launch.lacks.clone()) {
+            if !self.not_replayable.contains(&why) {
+                self.not_replayable.push(why);
+            }
+        }
         let mut recorded = recorded_launch(&launch, kernel, &module.file)?;
         if let Some(param) = hsa::rebuilt_param(&module.image, kernel) {
             recorded.params[param].clear();

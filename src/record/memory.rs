@@ -46,6 +46,7 @@ struct Area {
     latest: Option<SharedBytes>,
     /// Whether, at some launch, one allocation held both this and the area below it. A kernel may run across the seam.
     continues: bool,
+    is_on_host: bool,
 }
 
 impl Area {
@@ -126,6 +127,7 @@ impl Memory {
                 before: None,
                 latest: None,
                 continues: false,
+                is_on_host: false,
             },
         );
     }
@@ -169,6 +171,7 @@ impl Memory {
             before: split(&mut head.before)?,
             latest: split(&mut head.latest)?,
             continues: true,
+            is_on_host: head.is_on_host,
         };
         head.span.bytes = cut;
         self.areas.insert(address, tail);
@@ -281,7 +284,7 @@ impl Memory {
         for mut area in self.areas.into_values() {
             match &area.variable {
                 Some((image, name)) => writer.add_variable(image, name, area.span.into()),
-                None => writer.add_memory(area.span.into(), area.continues),
+                None => writer.add_memory(area.span.into(), area.is_on_host, area.continues),
             }
             area.store_result(writer)?;
         }
@@ -356,12 +359,13 @@ impl Search<'_> {
                 }
             }
             self.memory.largest_allocation = self.memory.largest_allocation.max(allocation.bytes);
-            let later = self
-                .memory
-                .areas
-                .range_mut(allocation.address..allocation.end())
-                .skip(1);
-            later.for_each(|(_, area)| area.continues = true);
+            let is_on_host = self.peer.ask(Question::IsOnHost(allocation.address))?;
+            for (&address, area) in
+                (self.memory.areas).range_mut(allocation.address..allocation.end())
+            {
+                area.continues |= address > allocation.address;
+                area.is_on_host = is_on_host;
+            }
             self.take(allocation);
         }
         Ok(())

@@ -91,6 +91,9 @@ fn printf_reaches_the_user_and_stays_out_of_json(_: &Rig) {
         (&*scripted.stderr, &scripted.valid("run")["status"]),
         ("the kernel says 7\n", &"ok".into())
     );
+    let timed = within(&BUILT, "offload bench features -k greet i32=7 --samples 9").exits(0);
+    let text = timed.stdout + &timed.stderr;
+    assert_eq!(text.matches("the kernel says 7").count(), 1, "{text}");
 }
 
 fn a_cub_reduction_gets_the_block_that_it_declares(_: &Rig) {

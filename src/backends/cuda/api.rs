@@ -95,15 +95,20 @@ pub struct LaunchConfig {
 
 /// `CUmemLocation`.
 #[repr(C)]
-#[derive(Default)]
-struct Location {
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Location {
     kind: c_int,
-    device: c_int,
+    id: c_int,
 }
 
 impl Location {
-    fn device(device: c_int) -> Self {
-        Self { kind: 1, device }
+    pub fn device(id: c_int) -> Self {
+        Self { kind: 1, id }
+    }
+
+    /// A NUMA node of the host.
+    pub fn host_node(id: c_int) -> Self {
+        Self { kind: 3, id }
     }
 }
 
@@ -119,11 +124,11 @@ pub struct AllocationProperties {
 }
 
 impl AllocationProperties {
-    /// Pinned memory of one GPU, which is the ordinary kind.
-    pub fn on(device: c_int) -> Self {
+    /// Pinned memory, which is the ordinary kind.
+    pub fn at(location: Location) -> Self {
         Self {
             kind: 1,
-            location: Location::device(device),
+            location,
             ..Self::default()
         }
     }

@@ -267,6 +267,11 @@ impl Device for CudaDevice {
             .map_err(|error| self.allocation_failure(error, region.bytes, label))
     }
 
+    fn allocate_on_host_at(&mut self, region: Region) -> Result<bool> {
+        self.enter()?;
+        Ok(self.allocator.on_host_at(region))
+    }
+
     fn free(&mut self, region: Region) -> Result<()> {
         self.allocator.free(region);
         Ok(())
@@ -320,7 +325,8 @@ impl Device for CudaDevice {
         self.stream = timer.stream();
         self.is_stuck = true;
         timer.surround(cache, || self.enqueue(launch))?;
-        let completion = self.wait(launch.timeout)?;
+        // The kernel's `printf` was shown when the launch was checked.
+        let completion = timer.mute.during(|| self.wait(launch.timeout))??;
         let elapsed = (completion.ending == Ending::Finished)
             .then(|| timer.elapsed())
             .transpose()?;

@@ -1,7 +1,7 @@
 //! Device memory: plain allocations, and with the virtual memory calls isolated ones and ones at given addresses.
 #![allow(unsafe_code)]
 
-use super::api::{AccessDescription, AllocationProperties, CallResult, Driver, status};
+use super::api::{AccessDescription, AllocationProperties, CallResult, Driver, Location, status};
 use crate::backends::{ISOLATION_BYTES, Region, spans};
 use std::ffi::c_int;
 use std::sync::Mutex;
@@ -43,8 +43,8 @@ pub struct Allocator {
     granule: Option<u64>,
     /// The addresses of the isolated regions, in use or spare.
     isolated: Vec<u64>,
-    /// The regions at given addresses, in use or spare.
-    placed: Vec<Region>,
+    /// The regions at given addresses, in use or spare, each with where its memory lies.
+    placed: Vec<(Region, Location)>,
     /// Freed regions, kept until one of another size is wanted. A sweep asks for the same sizes at
     /// every point, and the driver takes about a millisecond for each.
     spare: Vec<Region>,
@@ -53,7 +53,7 @@ pub struct Allocator {
 impl Allocator {
     pub fn new(driver: &'static Driver, device: c_int, has_virtual_memory: bool) -> Self {
         const MINIMUM: c_int = 0;
-        let properties = AllocationProperties::on(device);
+        let properties = AllocationProperties::at(Location::device(device));
         let granule = || driver.cuMemGetAllocationGranularity(&properties, MINIMUM);
         Self {
             driver,
@@ -81,7 +81,9 @@ impl Allocator {
         if let Some(region) = self.reuse(bytes, true)? {
             return Ok(Some(region));
         }
-        self.with_memory(bytes, |this, memory| this.map_isolated(memory, bytes))
+        self.with_memory(bytes, Location::device(self.device), |this, memory| {
+            this.map_isolated(memory, bytes)
+        })
     }
 
     pub fn granule(&self) -> Option<u64> {
@@ -90,7 +92,22 @@ impl Allocator {
 
     /// False unless [`reserve`] has got the addresses and they are not in use.
     pub fn at(&mut self, region: Region) -> CallResult<bool> {
-        if let Some(index) = self.spare.iter().position(|spare| *spare == region) {
+        self.place(region, Location::device(self.device))
+    }
+
+    /// As [`Self::at`], in the host's memory that is nearest to the GPU. False too if the driver cannot map that.
+    pub fn on_host_at(&mut self, region: Region) -> bool {
+        const HOST_NUMA_ID: c_int = 134;
+        // A host without NUMA gives -1, and has its memory at node 0.
+        let node = self.driver.cuDeviceGetAttribute(HOST_NUMA_ID, self.device);
+        node.and_then(|node| self.place(region, Location::host_node(node.max(0))))
+            .unwrap_or(false)
+    }
+
+    fn place(&mut self, region: Region, location: Location) -> CallResult<bool> {
+        if let Some(index) = self.spare.iter().position(|spare| *spare == region)
+            && self.placed.contains(&(region, location))
+        {
             self.spare.remove(index);
             return Ok(true);
         }
@@ -98,10 +115,12 @@ impl Allocator {
         let reserved = RESERVED.lock().expect("no holder panics");
         let is_free = self.granule.is_some()
             && reserved.iter().any(|own| own.contains(region))
-            && !self.placed.iter().any(|own| own.overlaps(region));
+            && !self.placed.iter().any(|(own, _)| own.overlaps(region));
         if is_free {
-            self.with_memory(region.bytes, |this, memory| this.map(memory, region))?;
-            self.placed.push(region);
+            self.with_memory(region.bytes, location, |this, memory| {
+                this.map(memory, region)
+            })?;
+            self.placed.push((region, location));
         }
         Ok(is_free)
     }
@@ -110,9 +129,10 @@ impl Allocator {
     fn with_memory<T>(
         &mut self,
         bytes: u64,
+        location: Location,
         map: impl FnOnce(&mut Self, u64) -> CallResult<T>,
     ) -> CallResult<T> {
-        let (driver, properties) = (self.driver, AllocationProperties::on(self.device));
+        let (driver, properties) = (self.driver, AllocationProperties::at(location));
         let memory = driver.cuMemCreate(bytes, &properties, 0)?;
         let mapped = map(self, memory);
         // SAFETY: the handle is not used again. A mapping keeps its memory alive until it is unmapped.
@@ -151,7 +171,7 @@ impl Allocator {
         let suits = |region: &Region| {
             region.bytes == bytes
                 && self.isolated.contains(&region.address) == isolated
-                && !self.placed.contains(region)
+                && self.placed.iter().all(|(own, _)| own != region)
         };
         if let Some(index) = self.spare.iter().position(suits) {
             return Ok(Some(self.spare.remove(index)));
@@ -167,7 +187,11 @@ impl Allocator {
     }
 
     fn release(&mut self, Region { address, bytes }: Region) -> CallResult {
-        if let Some(index) = self.placed.iter().position(|own| own.address == address) {
+        if let Some(index) = self
+            .placed
+            .iter()
+            .position(|(own, _)| own.address == address)
+        {
             self.placed.swap_remove(index);
             // SAFETY: this is a range that `at` mapped.
             return unsafe { self.driver.cuMemUnmap(address, bytes) };

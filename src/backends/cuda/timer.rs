@@ -6,6 +6,7 @@
 
 use super::api::{CallResult, Driver, Event, Stream};
 use super::safe::{Kernel, Module, Shape};
+use crate::backends::linux::Mute;
 use crate::backends::{Cache, DeviceInfo};
 use crate::image::{Binary, Image};
 use anyhow::Result;
@@ -22,6 +23,7 @@ pub struct Timer {
     tracks: Vec<Track>,
     cache_bytes: u64,
     evictor: Option<Evictor>,
+    pub mute: Mute,
 }
 
 #[derive(Clone, Copy)]
@@ -52,6 +54,7 @@ impl Timer {
             tracks: (0..Self::TRACKS).map(track).collect::<CallResult<_>>()?,
             cache_bytes: device.details["l2_cache_bytes"].as_u64().unwrap_or(0),
             evictor: None,
+            mute: Mute::new()?,
         })
     }
 

@@ -5,6 +5,9 @@ pub mod node;
 pub mod pci;
 
 use std::ffi::{CStr, c_void};
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 
 /// The machine's memory, or the control group's limit where that is lower.
@@ -30,4 +33,27 @@ pub fn library_holding(function: *const c_void) -> Option<PathBuf> {
 pub fn flush_c_streams() {
     // SAFETY: null stands for every stream.
     unsafe { libc::fflush(std::ptr::null_mut()) };
+}
+
+/// Discards what a driver prints to standard output, for a while.
+pub struct Mute {
+    null: File,
+    own: OwnedFd,
+}
+
+impl Mute {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self {
+            null: File::options().write(true).open("/dev/null")?,
+            own: io::stdout().as_fd().try_clone_to_owned()?,
+        })
+    }
+
+    /// `work` must flush what it prints.
+    pub fn during<T>(&self, work: impl FnOnce() -> T) -> io::Result<T> {
+        rustix::stdio::dup2_stdout(&self.null)?;
+        let result = work();
+        rustix::stdio::dup2_stdout(&self.own)?;
+        Ok(result)
+    }
 }

@@ -68,16 +68,27 @@ pub struct Placement {
     pub has_moved_memory: bool,
 }
 
-/// Puts what it can of `memory` at its recorded addresses. Gives the allocations.
-pub fn allocate_in_place(device: &mut dyn Device, memory: &[&Memory]) -> Result<Vec<Region>> {
+/// Puts what it can of `memory` at its recorded addresses. Gives the allocations, each with whether it is on the host.
+pub fn allocate_in_place(
+    device: &mut dyn Device,
+    memory: &[&Memory],
+) -> Result<Vec<(Region, bool)>> {
     let regions: Vec<_> = memory.iter().map(|memory| memory.region()).collect();
     let mut allocations = Vec::new();
     for span in spans(&regions, device.granule()) {
         let first = memory[regions.partition_point(|region| region.address < span.address)];
-        match device.allocate_at(span, &label(first)) {
-            Ok(is_placed) => allocations.extend(is_placed.then_some(span)),
+        let mut place = || match first.host && device.allocate_on_host_at(span)? {
+            true => Ok(Some((span, true))),
+            false => Ok(device
+                .allocate_at(span, &label(first))?
+                .then_some((span, false))),
+        };
+        match place() {
+            Ok(placed) => allocations.extend(placed),
             Err(error) => {
-                allocations.into_iter().try_for_each(|it| device.free(it))?;
+                allocations
+                    .into_iter()
+                    .try_for_each(|(it, _)| device.free(it))?;
                 return Err(error);
             }
         }

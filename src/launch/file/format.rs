@@ -144,6 +144,9 @@ pub struct Source {
 pub struct Memory {
     pub address: Address,
     pub bytes: u64,
+    /// It lay in the host's memory, which a GPU reads far more slowly than its own.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub host: bool,
     /// The byte at which each named buffer begins. It reaches to the next one.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub buffers: BTreeMap<String, u64>,

@@ -99,13 +99,14 @@ impl RecordingWriter {
     }
 
     /// Lists an allocation. If it `continues` the one that was added last, the two become one.
-    pub fn add_memory(&mut self, Region { address, bytes }: Region, continues: bool) {
+    pub fn add_memory(&mut self, Region { address, bytes }: Region, host: bool, continues: bool) {
         let memory = &mut self.recording.memory;
         match memory.last_mut() {
             Some(last) if continues && last.region().end() == address => last.bytes += bytes,
             _ => memory.push(Memory {
                 address: Address(address),
                 bytes,
+                host,
                 buffers: BTreeMap::new(),
             }),
         }
@@ -181,9 +182,7 @@ impl RecordingWriter {
 
     /// `why` is a clause such as "the kernel reads a texture".
     pub fn add_not_replayable(&mut self, why: String) {
-        if !self.recording.not_replayable.contains(&why) {
-            self.recording.not_replayable.push(why);
-        }
+        self.recording.not_replayable.push(why);
     }
 
     /// Writes the launch file last, so that a folder without one is known to be unfinished.

@@ -51,6 +51,18 @@ const NOT_REPLAYABLE: &[(&str, &str, &[i32], &str)] = &[
         &[124],
         "the kernel did not finish in 1 s",
     ),
+    (
+        "green-context",
+        "",
+        &[0],
+        "multiprocessors, and a replay has all",
+    ),
+    (
+        "no-opt-in",
+        "",
+        &[1],
+        "only 49152 bytes of dynamic shared memory",
+    ),
     ("fault", "", &[4], "CUDA_ERROR_ILLEGAL_ADDRESS"),
 ];
 
@@ -67,6 +79,7 @@ static PROGRAMS: LazyLock<String> = LazyLock::new(|| {
     finish(Command::new("nvcc").args([
         "-arch=native",
         "tests/gpu/recorded/programs.cu",
+        "-lcuda",
         "-o",
         &path,
     ]))
@@ -126,6 +139,16 @@ fn a_product_that_was_there_already_is_written_again() {
     let buffers = report.json()["buffers"].as_array().unwrap().clone();
     let changed = buffers.iter().map(|it| it["changed"].as_u64().unwrap());
     assert!(changed.sum::<u64>() >= 32 << 20, "{report}");
+}
+
+/// Its time is no test's business, so this asks where the memory lies.
+fn pinned_memory_is_replayed_on_the_host() {
+    let name = "zero-copy";
+    replays(&[&PROGRAMS], name, "");
+    let keys = std::fs::read_to_string(FOLDER.join(name).join("launch.toml")).unwrap();
+    assert_eq!(keys.matches("host = true").count(), 1, "{keys}");
+    let report = finish(command("offload run --json").arg(FOLDER.join(name))).exits(0);
+    assert_eq!(report.json()["warnings"], serde_json::json!([]));
 }
 
 fn the_list_counts_the_nodes_of_graphs() {
@@ -197,6 +220,12 @@ pub fn trials(has_nvcc: bool, is_sm_90: bool) -> Vec<Trial> {
         "jax",
         has("jax"),
         refused,
+    ));
+    trials.push(trial(
+        "recorded_pinned_memory_is_replayed_on_the_host",
+        "nvcc",
+        has_nvcc,
+        pinned_memory_is_replayed_on_the_host,
     ));
     trials.push(trial(
         "recorded_lists_count_the_nodes_of_graphs",

@@ -2,6 +2,7 @@
 #include <chrono>
 #include <cstdio>
 #include <cub/device/device_radix_sort.cuh>
+#include <cuda.h>
 #include <string>
 #include <thread>
 #include <vector>
@@ -131,6 +132,29 @@ int main(int, char **argv) {
         std::thread([&] { scale<<<N / 256, 256, 0, streams[1]>>>(x); }).join();
         printf("%s\n", cudaGetErrorName(cudaStreamEndCapture(streams[0], &captured)));
     }
+    if (name == "zero-copy") {
+        unsigned *pinned;
+        cudaMallocHost(&pinned, N * 4);
+        cudaMemcpy(pinned, x, N * 4, cudaMemcpyDefault);
+        scale<<<N / 256, 256>>>(pinned);
+        cudaMemcpy(x, pinned, N * 4, cudaMemcpyDefault);
+    }
+    if (name == "green-context") {
+        CUdevResource all, part;
+        CUdevResourceDesc description;
+        CUgreenCtx context;
+        CUstream stream;
+        unsigned parts = 1;
+        cuDeviceGetDevResource(0, &all, CU_DEV_RESOURCE_TYPE_SM);
+        cuDevSmResourceSplitByCount(&part, &parts, &all, nullptr, 0, 8);
+        cuDevResourceGenerateDesc(&description, &part, 1);
+        cuGreenCtxCreate(&context, description, 0, CU_GREEN_CTX_DEFAULT_STREAM);
+        cuGreenCtxStreamCreate(&stream, context, CU_STREAM_NON_BLOCKING, 0);
+        cudaDeviceSynchronize();
+        scale<<<N / 256, 256, 0, stream>>>(x);
+        cudaStreamSynchronize(stream);
+    }
+    if (name == "no-opt-in") scale<<<N / 256, 256, 60 << 10>>>(x);
     if (name == "fault") stray<<<1, 1>>>(x);
     if (name == "large") {
         cudaMalloc(&x, 64ull * N * 4);

@@ -27,6 +27,8 @@ pub struct Instance<'a> {
     pub profiles: Vec<Option<Box<Profile>>>,
     /// What [`Self::launch`] found to differ from the recording just before the program's writes covered it.
     pub covered: Vec<Covered>,
+    /// Whether some of what a recording had in the host's memory lies in the device's.
+    pub has_misplaced_host_memory: bool,
     placement: Placement,
     /// Each step's argument block.
     arguments: Vec<Vec<u8>>,
@@ -43,6 +45,7 @@ impl<'a> Instance<'a> {
             runtime_buffers: Vec::new(),
             profiles: Vec::new(),
             covered: Vec::new(),
+            has_misplaced_host_memory: false,
             placement: Placement::default(),
             arguments: Vec::new(),
             allocations: Vec::new(),

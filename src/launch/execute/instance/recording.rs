@@ -128,14 +128,17 @@ impl Instance<'_> {
         }
         let memory = Vec::from_iter(unplaced.iter().flat_map(|(_, allocations)| *allocations));
         let in_place = placement::allocate_in_place(device, &memory)?;
-        self.allocations.extend(&in_place);
+        self.allocations
+            .extend(in_place.iter().map(|(span, _)| span));
+        let span_of = |it: &Memory| in_place.iter().find(|(span, _)| span.contains(it.region()));
+        self.has_misplaced_host_memory = (memory.iter())
+            .any(|it| it.host && span_of(it).is_none_or(|(_, is_on_host)| !is_on_host));
         let regions = Vec::from_iter(memory.iter().map(|it| it.region()));
         for block @ (range, allocations) in unplaced {
-            let span_of = |it: &Memory| in_place.iter().find(|span| span.contains(it.region()));
             let shift = match allocations.iter().map(span_of).collect::<Option<Vec<_>>>() {
                 Some(spans) => {
                     let first = regions.partition_point(|it| it.address < range.address);
-                    for (index, &span) in (first..).zip(spans) {
+                    for (index, &(span, _)) in (first..).zip(spans) {
                         self.guard_recorded(device, memory[index], span, &regions, index)?;
                     }
                     0
