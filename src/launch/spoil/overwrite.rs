@@ -50,9 +50,11 @@ impl Fill {
     }
 
     fn overwrite(self, buffer: &Buffer, address: u64, bytes: &mut [u8]) {
-        // A zero without a type may be the upper half of an index, which would then lie far out of range.
-        let raises = |index: u64| {
-            matches!(self, Self::Nudged) && (!buffer.is_raw() || index.is_multiple_of(2))
+        let raises = |index: u64| match self {
+            // A zero without a type may be the upper half of an index, which would then lie far out of range.
+            Self::Nudged if buffer.is_raw() => index.is_multiple_of(2),
+            Self::Nudged => true,
+            _ => false,
         };
         match (self, unit_of(buffer)) {
             (Self::Zeros, _) => bytes.fill(0),

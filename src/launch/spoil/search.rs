@@ -51,7 +51,7 @@ pub struct Task {
 pub(super) struct Trials {
     /// The last comes first.
     waiting: Vec<Trial>,
-    /// The positions of the buffers that are known to hold inputs.
+    /// The positions of the buffers that are known to hold inputs other than zeros.
     with_inputs: Vec<usize>,
     /// How long a run takes, once the recorded build has been seen to give its result.
     usual: Option<Duration>,
@@ -178,14 +178,17 @@ impl<'a> Search<'a> {
         while !self.context.needs_new_process
             && let Some(mut trial) = left.waiting.pop()
         {
-            let is_slight = trial.fill.is_slight();
+            let (is_slight, is_first) = (trial.fill.is_slight(), matches!(trial.fill, Fill::Zeros));
             let all = if is_slight {
                 &left.with_inputs
             } else {
                 &self.candidates
             };
             trial.buffers.end = trial.buffers.end.min(all.len());
-            let group = all[trial.buffers.clone()].to_vec();
+            let mut group = all[trial.buffers.clone()].to_vec();
+            if let Fill::Nudged = trial.fill {
+                group.retain(|&position| !self.may_hold_offsets(position));
+            }
             match group[..] {
                 _ if is_slight => {}
                 // Most arguments are inputs, so halving would take more trials than one for each. Most other memory is idle.
@@ -205,7 +208,8 @@ impl<'a> Search<'a> {
                 left.usual = Some(usual);
                 let mut if_lost = left.clone();
                 if_lost.waiting.extend(trial.halves());
-                if group.len() == 1 && !is_slight {
+                // A buffer that bore zeros has shown its results already, and raising its zeros would invite a fault.
+                if group.len() == 1 && is_first {
                     if_lost.with_inputs.extend(&group);
                 }
                 self.parent.send(&Message::Left(if_lost.clone()))?;
@@ -225,6 +229,12 @@ impl<'a> Search<'a> {
                 .extend(next.map(|fill| Trial { fill, ..trial }));
         }
         Ok(self.parent.send(&Message::Left(left))?)
+    }
+
+    /// To raise a zero among those would move a whole array's writes past its end.
+    fn may_hold_offsets(&self, position: usize) -> bool {
+        let buffer = &self.plan.buffers[position];
+        self.inputs.contains(&position) && !buffer.is_raw() && !buffer.array.element.is_float()
     }
 
     fn time_usual_run(&mut self) -> Result<Duration> {
