@@ -1,6 +1,7 @@
 """Ordinary GPU programs to record. Each argument names one, which prints a digest of its result."""
 
 import hashlib
+import os
 import sys
 
 
@@ -182,6 +183,8 @@ def jax_kernel():
 
 def jax_graph():
     """XLA puts a run of kernels into a graph, and changes its nodes from call to call."""
+    # The autotuner chooses among orders of summing by their times, so the bits could differ from run to run.
+    os.environ["XLA_FLAGS"] = "--xla_gpu_autotune_level=0"
     import jax
     import numpy
 
