@@ -334,7 +334,7 @@ fn sizes_and_damage_are_refused() {
 /// The folders hold what `record` stored in format 1, on an NVIDIA GPU and over the fake AMD driver.
 #[test]
 fn recordings_of_format_1_still_replay() {
-    for runtime in ["cuda", "hip"] {
+    for runtime in ["cuda", "cuda-checksums", "hip"] {
         let line =
             format!("tests/fixtures/format-1/{runtime} --view total=i32 --print total --json");
         let report = emulate(&line).exits(0).valid("run");
