@@ -35,6 +35,8 @@ IN_PYTHON = {
 }
 IN_CUDA = {"scale": "scale", "sort": "Onesweep", "graph": "mix"}
 REPEATS = 5
+# One run of the launches varies by 6%, and the target is 5%.
+WAITING_ROUNDS = 50
 
 
 def take(offload: Path, folder: Path) -> None:
@@ -50,35 +52,31 @@ def take(offload: Path, folder: Path) -> None:
         list(pool.map(one, kernels, kernels.values()))
 
 
-def nsight_times(program: str, kernels: list[str]) -> list[tuple[str, float]]:
-    """Each matching launch in the program, with its microseconds from a cold cache."""
+def nsight_times(program: str, kernel: str) -> list[float]:
+    """The microseconds of each matching launch in the program, from a cold cache."""
     flags = (
         "--clock-control none --metrics gpu__time_duration.sum --print-units base --csv"
     )
-    names = f"--kernel-name-base mangled --print-kernel-base mangled -k regex:{'|'.join(kernels)}"
+    names = f"--kernel-name-base mangled -k regex:{kernel}"
     lines = output(f"ncu {flags} {names} {program}").splitlines()
     rows = csv.DictReader(line for line in lines if line.startswith('"'))
-    return [
-        (row["Kernel Name"], float(row["Metric Value"].replace(",", "")) / 1000)
-        for row in rows
-    ]
+    return [float(row["Metric Value"].replace(",", "")) / 1000 for row in rows]
 
 
 def timing(offload: Path, folder: Path) -> None:
     take(offload, folder)
-    launches = nsight_times(
-        f"{PYTHON} {' '.join(list(IN_PYTHON) * REPEATS)}", list(IN_PYTHON.values())
-    )
-    for name, kernel in IN_CUDA.items():
-        launches += nsight_times(f"{folder}/programs {name}", [kernel])
     print("program       bench(us)    ncu(us)  difference")
     for name, kernel in (IN_PYTHON | IN_CUDA).items():
-        ours = json.loads(output(f"{offload} bench {folder / name} --json"))["timing"][
-            "median_us"
-        ]
+        # Each program has a process of its own, as it had when it was recorded.
+        if name in IN_PYTHON:
+            runs = [f"{PYTHON} {' '.join([name] * REPEATS)}"]
+        else:
+            runs = [f"{folder}/programs {name}"] * REPEATS
         theirs = statistics.median(
-            time for symbol, time in launches if kernel in symbol
+            time for run in runs for time in nsight_times(run, kernel)
         )
+        report = json.loads(output(f"{offload} bench {folder / name} --json"))
+        ours = report["timing"]["median_us"]
         missed = "" if abs(ours - theirs) <= max(0.03 * theirs, 0.5) else "  MISSED"
         print(
             f"{name:12} {ours:10.2f} {theirs:10.2f} {ours - theirs:+11.2f} {ours / theirs - 1:+7.1%}{missed}"
@@ -96,10 +94,15 @@ def waiting(offload: Path, folder: Path) -> None:
 
     program = f"{folder}/programs many"
     lines = [program, f"{offload} record -k scale -o {folder}/many {program}"]
-    rounds = [[seconds(line) for line in lines] for _ in range(15)]
-    alone, recorded = map(statistics.median, zip(*rounds, strict=True))
-    spread = statistics.stdev(first for first, _ in rounds) / alone
+    times: dict[str, list[float]] = {line: [] for line in lines}
+    for turn in range(WAITING_ROUNDS):
+        for line in reversed(lines) if turn % 2 else lines:
+            times[line].append(seconds(line))
+    alone, recorded = map(statistics.median, times.values())
+    spread = statistics.stdev(times[program]) / alone
+    fastest = min(times[lines[1]]) / min(times[program])
     print(f"the program alone varies by {spread:.1%} from run to run")
+    print(f"the ratio of the fastest runs is {fastest:.3f}")
     verdict(
         f"100,000 launches, {1000 * alone:.0f} ms alone, under record",
         recorded / alone,
