@@ -109,6 +109,7 @@ pub fn buffers(
         let is_set = !is_stale && is_the_programs(recorded, variable, may_stay, &mut originals)?;
         if let Some((other, is_other_set)) =
             namesakes.insert((step, &variable.name), (variable, is_set))
+            && other.file != variable.file
             && (is_set || is_other_set)
         {
             refuse_merging(recorded, [other, variable], &launch.file)?;
@@ -155,6 +156,10 @@ pub fn variables<'a>(request: &'a Request, kernels: &[&Selected]) -> Vec<(usize,
             (step, &*launch.file, names)
         });
     let firsts: Vec<_> = firsts.collect();
+    let mut counts = HashMap::<_, usize>::new();
+    for variable in &recorded.keys.variables {
+        *counts.entry(&variable.name).or_default() += 1;
+    }
     let place = |variable: &'a Variable| {
         let (own, _) = recorded.image_of(variable)?;
         let suits = |(_, file, names): &&(_, &Path, HashSet<&str>)| {
@@ -164,7 +169,12 @@ pub fn variables<'a>(request: &'a Request, kernels: &[&Selected]) -> Vec<(usize,
                 false => *file == own && named_range(&variable.name).is_some(),
             }
         };
-        Some((firsts.iter().find(suits)?.0, variable))
+        // Another build takes one of several namesakes only from an image that no launch has any more.
+        let is_foreign = |it: &&(_, &Path, _)| counts[&variable.name] > 1 && it.1 != own;
+        Some((
+            firsts.iter().filter(suits).min_by_key(is_foreign)?.0,
+            variable,
+        ))
     };
     let variables = recorded.keys.variables.iter();
     variables
@@ -179,18 +189,17 @@ fn refuse_merging(
     pair @ [one, other]: [&Variable; 2],
     build: &Path,
 ) -> Result<()> {
+    /// Larger ones are taken to differ, since their sizes are not checked yet.
+    const MOST_BYTES: u64 = 16 << 20;
     let mut contents = [Vec::new(), Vec::new()];
-    let mut is_changed = false;
-    for (variable, bytes) in pair.iter().zip(&mut contents) {
-        let Region {
-            address,
-            bytes: length,
-        } = variable.region();
+    let mut may_differ = false;
+    for (variable, start) in pair.iter().zip(&mut contents) {
+        let Region { address, bytes } = variable.region();
         let mut changes = recorded.writes.iter().flatten().chain([&recorded.after]);
-        is_changed |= changes.any(|it| it.may_touch(address, length));
-        recorded.read_before(address, length as usize, bytes)?;
+        may_differ |= bytes > MOST_BYTES || changes.any(|it| it.may_touch(address, bytes));
+        recorded.read_before(address, bytes.min(MOST_BYTES) as usize, start)?;
     }
-    if is_changed || contents[0] != contents[1] {
+    if may_differ || contents[0] != contents[1] {
         fail!(
             Refused,
             "{} and {} each have a variable {} with a value of its own, and {} would have one for both; record a \

@@ -1,5 +1,6 @@
 //! Launch files as people write them. The kernels are those of `tests/fixtures/launch`.
 
+mod other_builds;
 mod recordings;
 
 use crate::scenarios::launch_files::Folder;
