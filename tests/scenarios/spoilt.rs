@@ -41,23 +41,24 @@ pub fn repeated_copy(extension: &str, before: [u64; 4]) -> Folder {
     recording(extension, &launches, "x = 0, y = 8, count = 24", memory)
 }
 
-/// A launch file that does as [`repeated_copy`], but for only so many bytes.
-fn short_copy(folder: &Folder, bytes: u32) -> String {
-    let launch = |kernel, args: &str| {
+/// A launch file for the build `other`, with each launch's kernel and arguments.
+fn other_launches(folder: &Folder, launches: &[(&str, &str)]) -> String {
+    let launches = launches.iter().map(|(kernel, args)| {
         format!("[[launch]]\nfile = 'other'\nkernel = '{kernel}'\nblock = 1\nargs = [{args}]\n")
-    };
-    let copy = launch("copy_bytes", &format!("'ptr=y', 'ptr=x', 'u32={bytes}'"));
-    let count = launch("increment", "'ptr=count'");
-    folder.write("short.toml", format!("format = 1\n{copy}{count}"))
+    });
+    folder.write(
+        "other.toml",
+        format!("format = 1\n{}", String::from_iter(launches)),
+    )
 }
 
-/// A launch file of copies with these arguments.
-fn copies(folder: &Folder, arguments: &[&str]) -> String {
-    let launch = |args| {
-        format!("[[launch]]\nfile = 'other'\nkernel = 'copy_bytes'\nblock = 1\nargs = [{args}]\n")
-    };
-    let launches = String::from_iter(arguments.iter().map(launch));
-    folder.write("copies.toml", format!("format = 1\n{launches}"))
+/// A launch file that does as [`repeated_copy`], but for only so many bytes.
+fn short_copy(folder: &Folder, bytes: u32) -> String {
+    let copy = format!("'ptr=y', 'ptr=x', 'u32={bytes}'");
+    other_launches(
+        folder,
+        &[("copy_bytes", &copy), ("increment", "'ptr=count'")],
+    )
 }
 
 scenarios! {
@@ -99,7 +100,8 @@ scenarios! {
             let folder = recording(rig.extension, &launches, "x = 0, y = 16", [&[input, input, 1], &[input; 3]]);
             let dir = folder.at("");
             rig.run(&format!("{dir} --with {}", folder.at("other"))).exits(0).says("writes to x what");
-            let lazy = copies(&folder, &["'ptr=x+12', 'ptr=x+4', 'u32=4'", "'ptr=y', 'ptr=x', 'u32=8'"]);
+            let copies = ["'ptr=x+12', 'ptr=x+4', 'u32=4'", "'ptr=y', 'ptr=x', 'u32=8'"];
+            let lazy = other_launches(&folder, &copies.map(|args| ("copy_bytes", args)));
             rig.run(&format!("{dir} --against {lazy}")).exits(1).says("in 4 of 16 elements");
         }
     }

@@ -195,8 +195,8 @@ fn refuse_merging(
     let mut may_differ = false;
     for (variable, start) in pair.iter().zip(&mut contents) {
         let Region { address, bytes } = variable.region();
-        let mut changes = recorded.writes.iter().flatten().chain([&recorded.after]);
-        may_differ |= bytes > MOST_BYTES || changes.any(|it| it.may_touch(address, bytes));
+        may_differ |=
+            bytes > MOST_BYTES || recorded.changes().any(|it| it.may_touch(address, bytes));
         recorded.read_before(address, bytes.min(MOST_BYTES) as usize, start)?;
     }
     if may_differ || contents[0] != contents[1] {

@@ -173,6 +173,12 @@ impl Recorded {
         all_regions(&self.keys)
     }
 
+    /// All that the program and the launches changed.
+    pub fn changes(&self) -> impl Iterator<Item = &Changes> {
+        let all = self.writes.iter().flatten().chain([&self.after]);
+        all.map(|it| &**it)
+    }
+
     /// Makes `bytes` so much of the memory from `address` on, as it was ahead of the launches.
     pub fn read_before(&self, address: u64, length: usize, bytes: &mut Vec<u8>) -> Result<()> {
         bytes.clear();

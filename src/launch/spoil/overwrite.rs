@@ -128,8 +128,7 @@ pub fn unchanged(
         buffer.array.read(offset, before)?;
         start.clone_from(before);
         fill.overwrite(buffer, address, start);
-        let own = recorded.writes.iter().flatten().chain([&recorded.after]);
-        let own = own.map(|it| &**it).filter(touches).map(|it| (it, true));
+        let own = recorded.changes().filter(touches).map(|it| (it, true));
         for (changes, keeps_changed) in own.chain(among.map(|it| (it, false))) {
             later.clone_from(before);
             changes.apply(address, later)?;

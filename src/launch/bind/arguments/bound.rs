@@ -27,6 +27,11 @@ pub enum Passed {
     Other,
 }
 
+/// The number that little-endian bytes hold, without a sign.
+pub fn unsigned(bytes: &[u8]) -> i128 {
+    (bytes.iter().rev()).fold(0, |bits, &byte| bits << 8 | i128::from(byte))
+}
+
 impl fmt::Display for Bound {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{} `{}`", self.label, self.text)

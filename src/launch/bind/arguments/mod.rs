@@ -23,7 +23,7 @@ use crate::launch::openmp::RuntimeParams;
 use crate::launch::request::{LaunchRequest, Request};
 use crate::text::counted;
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use bound::{Bound, Passed, misplaced_names, unchecked_types};
+use bound::{Bound, Passed, misplaced_names, unchecked_types, unsigned};
 use descriptor::Pending;
 use std::ops::Range;
 use std::sync::Arc;
@@ -294,9 +294,7 @@ impl Call {
             Argument::ByValue(blob)
                 if param.kind == ParamKind::Integer && blob.bytes.len() <= 8 =>
             {
-                let bits =
-                    (blob.bytes.iter().rev()).fold(0, |bits, &byte| bits << 8 | i128::from(byte));
-                (Passed::Integer(bits), blob)
+                (Passed::Integer(unsigned(&blob.bytes)), blob)
             }
             Argument::ByValue(blob) => (Passed::Other, blob),
             Argument::Shared(bytes) => {

@@ -1,6 +1,6 @@
 //! Makes an argument block of the `params` of a recording, which are bytes and pointers.
 
-use super::bound::{Bound, Passed};
+use super::bound::{Bound, Passed, unsigned};
 use crate::fail;
 use crate::image::{Kernel, Param, ParamKind};
 use crate::launch::bind::syntax::pointer;
@@ -42,14 +42,8 @@ pub fn arguments(params: &[String], kernel: &Kernel, recorded: Option<&Recorded>
 /// What the block gives each of these parameters. A pointer counts as its recorded address, whose low bits a replay keeps.
 pub fn bound(block: &Blob, params: &[Param]) -> Vec<Bound> {
     let bind = |(index, param): (usize, &Param)| {
-        let bytes = block
-            .bytes
-            .iter()
-            .skip(param.offset as usize)
-            .take(param.size as usize);
-        let value = bytes
-            .rev()
-            .fold(0, |bits, &byte| bits << 8 | i128::from(byte));
+        let start = param.offset as usize;
+        let value = (block.bytes.get(start..start + param.size as usize)).map_or(0, unsigned);
         let (text, passed) = match param.kind {
             ParamKind::Integer => (value.to_string(), Passed::Integer(value)),
             ParamKind::Pointer => (format!("{value:#x}"), Passed::Integer(value)),
